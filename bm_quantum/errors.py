@@ -1,0 +1,31 @@
+"""The errors that a user can act on. Each message names the cause and the remedy."""
+
+__all__ = ["BudgetError", "Error", "FormatError", "HardwareError", "InputError", "LimitError", "SamplerError"]
+
+
+class Error(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class InputError(Error, ValueError):
+    """An argument, a model or a table is not valid."""
+
+
+class LimitError(InputError):
+    """The request is past a stated limit."""
+
+
+class FormatError(InputError):
+    """A file is truncated, corrupt, of another kind, or from a newer release."""
+
+
+class SamplerError(Error):
+    """A sampler's answer cannot be used as draws from the model."""
+
+
+class HardwareError(Error):
+    """The QPU cannot be reached, or cannot run the problem."""
+
+
+class BudgetError(HardwareError):
+    """The request would cost more QPU time than is left. It was not submitted."""
