@@ -1,0 +1,63 @@
+"""Rows of 0/1 values packed as *states*: a uint64 array (blocks, units) with 64 rows to a block."""
+
+import numpy as np
+
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.runtime import kernel, spread
+
+_ONE = np.uint64(1)
+
+
+def count_blocks(num_rows: int) -> int:
+    return -(-num_rows // LANES)
+
+
+def random_states(num_blocks: int, num_units: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.bit_generator.random_raw((num_blocks, num_units))
+
+
+def pack(rows: np.ndarray, value: int = 1) -> np.ndarray:
+    """Set a bit wherever `rows` equals `value`. The last block is filled up with zeros."""
+    rows = np.require(rows, np.int8, ["C", "W"])
+    states = np.zeros((count_blocks(len(rows)), rows.shape[1]), np.uint64)
+    spread(lambda a, b: _pack(rows[a * LANES : b * LANES], value, states[a:b]), len(states), 16 * rows.shape[1])
+    return states
+
+
+def unpack(states: np.ndarray, num_rows: int | None = None) -> np.ndarray:
+    """The first `num_rows` rows, as int8."""
+    rows = np.empty((len(states) * LANES if num_rows is None else num_rows, states.shape[1]), np.int8)
+    spread(lambda a, b: _unpack(states[a:b], rows[a * LANES : b * LANES]), len(states), 16 * rows.shape[1])
+    return rows
+
+
+def take(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The states of the listed rows."""
+    taken = np.zeros((count_blocks(len(rows)), states.shape[1]), np.uint64)
+    spread(lambda a, b: _take(states, rows[a * LANES : b * LANES], taken[a:b]), len(taken), 16 * taken.shape[1])
+    return taken
+
+
+@kernel
+def _pack(rows: np.ndarray, value: int, states: np.ndarray) -> None:
+    for row in range(len(rows)):
+        block, lane = row >> 6, np.uint64(row & 63)
+        for unit in range(rows.shape[1]):
+            states[block, unit] |= np.uint64(rows[row, unit] == value) << lane
+
+
+@kernel
+def _unpack(states: np.ndarray, rows: np.ndarray) -> None:
+    for row in range(len(rows)):
+        block, lane = row >> 6, np.uint64(row & 63)
+        for unit in range(rows.shape[1]):
+            rows[row, unit] = (states[block, unit] >> lane) & _ONE
+
+
+@kernel
+def _take(states: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> None:
+    for row in range(len(rows)):
+        source, source_lane = states[rows[row] >> 6], np.uint64(rows[row] & 63)
+        target, lane = taken[row >> 6], np.uint64(row & 63)
+        for unit in range(len(source)):
+            target[unit] |= ((source[unit] >> source_lane) & _ONE) << lane

@@ -1,0 +1,170 @@
+"""Gibbs sweeps, fields and energies of packed states.
+
+Units are updated one after another; the parallelism is across chains. Each block of 64 chains has its own
+random stream, so the result does not depend on the number of threads.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.kernels import lanes
+from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES
+from bm_quantum.kernels.network import FieldTerms, Network
+from bm_quantum.kernels.runtime import WORK_BETWEEN_INTERRUPTS, inlined, kernel, spread
+
+NONE_CLAMPED = np.zeros((0, 0), np.uint64)
+_HALF = LANES // 2
+
+
+def sweep(
+    network: Network,
+    states: np.ndarray,
+    rng: np.random.Generator,
+    num_sweeps: int = 1,
+    *,
+    beta: float | np.ndarray = 1.0,
+    warm_up: int = 0,
+    free: np.ndarray = NONE_CLAMPED,
+    base: np.ndarray | None = None,
+) -> None:
+    """Advance `states` in place, towards p(x) ∝ exp(−β·E(x) + (1 − β)·base·x).
+
+    Args:
+        beta: One value, or one for each block.
+        warm_up: β rises in equal steps to its value over this many of the sweeps.
+        free: Shaped like `states`; a clear bit holds that unit of that chain at its value.
+        base: The biases of the independent units that the chains become at β = 0.
+    """
+    terms, work = network.field_terms, network.topology.sweep_work
+    betas = np.full(len(states), beta, np.float64)
+    base_biases = np.zeros(network.num_units, np.float32) if base is None else base.astype(np.float32)
+
+    def run(first: int, last: int) -> None:
+        seeds = rng.bit_generator.random_raw(len(states))
+
+        def task(a: int, b: int) -> None:
+            _sweep(*terms, base_biases, states[a:b], free[a:b], seeds[a:b], betas[a:b], first, last, warm_up)
+
+        spread(task, len(states), work * (last - first))
+
+    stride = max(1, WORK_BETWEEN_INTERRUPTS // work)
+    for first in range(0, num_sweeps, stride):
+        run(first, min(first + stride, num_sweeps))
+
+
+def energies(network: Network, states: np.ndarray) -> np.ndarray:
+    """Each chain's energy, in float64."""
+    result, topology = np.empty(len(states) * LANES), network.topology
+
+    def task(a: int, b: int) -> None:
+        _energies(topology.first, topology.second, network.parameters, states[a:b], result[a * LANES :])
+
+    spread(task, len(states), topology.sweep_work)
+    return result
+
+
+def fields(network: Network, states: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The energy gaps of `units` in each chain, as float32 of shape (units, chains)."""
+    result, terms = np.empty((len(units), len(states) * LANES), np.float32), network.field_terms
+    units = units.astype(np.intp)
+    work = len(states) * network.topology.sweep_work / max(1, network.num_units)
+    spread(lambda a, b: _fields(*terms, states, units[a:b], result[a:b]), len(units), work)
+    return result
+
+
+def free_energies(network: Network, states: np.ndarray, summed: np.ndarray) -> np.ndarray:
+    """Each chain's energy with the mutually unlinked units `summed` summed out, to float32's precision."""
+    without = states.copy()
+    without[:, summed] = 0
+    gaps = fields(network, states, summed)
+    softplus = np.maximum(gaps, 0) + np.log(1 + np.exp(-np.minimum(np.abs(gaps), 30)))
+    return energies(network, without) - softplus.sum(axis=0, dtype=np.float64)
+
+
+@inlined
+def field(terms: FieldTerms, state: np.ndarray, unit: int) -> Any:
+    """The unit's energy gap, E(off) − E(on), in each of a block's chains."""
+    starts, neighbours, weights, leading_biases, trailing_biases = terms
+    total = lanes.add_where(lanes.splat(np.float32(0)), leading_biases[unit], ALL_LANES)
+    for slot in range(starts[unit], starts[unit + 1]):
+        total = lanes.add_where(total, weights[slot], state[neighbours[slot]])
+    return lanes.multiply_add(lanes.unscaled(total), 1.0, trailing_biases[unit])
+
+
+@inlined
+def seed_lanes(random_state: np.ndarray, seed: np.uint64) -> None:
+    """Fill `lanes.RANDOM_WORDS` uint32 from one seed, by SplitMix64 (Steele, Lea and Flood, 2014)."""
+    for slot in range(lanes.RANDOM_WORDS):
+        mixed = seed + np.uint64(slot + 1) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        random_state[slot] = mixed >> np.uint64(32)
+
+
+# Kernels take the field terms one by one, because Numba is slow to work out a tuple's type on each call.
+@kernel
+def _sweep(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    leading: np.ndarray,
+    trailing: np.ndarray,
+    base: np.ndarray,
+    states: np.ndarray,
+    free: np.ndarray,
+    seeds: np.ndarray,
+    betas: np.ndarray,
+    first_sweep: int,
+    last_sweep: int,
+    warm_up: int,
+) -> None:
+    random_state = np.empty(lanes.RANDOM_WORDS, np.uint32)
+    state = np.empty(len(base), np.uint64)  # a private copy shares no cache line with another thread
+    for block in range(len(states)):
+        seed_lanes(random_state, seeds[block])
+        for unit in range(len(state)):
+            state[unit] = states[block, unit]
+        for step in range(first_sweep, last_sweep):
+            beta = betas[block] * (step + 1) / warm_up if step < warm_up else betas[block]
+            for unit in range(len(state)):
+                movable = free[block, unit] if len(free) else ALL_LANES
+                if movable:
+                    gap = field((starts, neighbours, weights, leading, trailing), state, unit)
+                    drawn = lanes.draw(lanes.multiply_add(gap, beta, (1 - beta) * base[unit]), random_state)
+                    state[unit] ^= (state[unit] ^ drawn) & movable
+        for unit in range(len(state)):
+            states[block, unit] = state[unit]
+
+
+@kernel
+def _energies(
+    first: np.ndarray, second: np.ndarray, parameters: np.ndarray, states: np.ndarray, result: np.ndarray
+) -> None:
+    weights = parameters[states.shape[1] :]
+    for half in range(2 * len(states)):
+        state, shift = states[half >> 1], np.uint64(_HALF * (half & 1))
+        total = lanes.splat(0.0)
+        for unit in range(len(state)):
+            total = lanes.add_where(total, -DOUBLE_PRESCALE * parameters[unit], state[unit] >> shift)
+        for link in range(len(weights)):
+            both = state[first[link]] & state[second[link]]
+            total = lanes.add_where(total, -DOUBLE_PRESCALE * weights[link], both >> shift)
+        lanes.store(result, half * _HALF, lanes.unscaled(total))
+
+
+@kernel
+def _fields(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    leading: np.ndarray,
+    trailing: np.ndarray,
+    states: np.ndarray,
+    units: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    for block in range(len(states)):
+        for row in range(len(units)):
+            gap = field((starts, neighbours, weights, leading, trailing), states[block], units[row])
+            lanes.store(result, row * result.shape[1] + block * LANES, gap)

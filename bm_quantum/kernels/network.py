@@ -1,0 +1,148 @@
+"""A Boltzmann machine as bare arrays: E(x) = −biases·x − Σ weights[k]·x[first[k]]·x[second[k]]."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bm_quantum.kernels.lanes import SINGLE_PRESCALE
+from bm_quantum.kernels.runtime import kernel
+
+# Up to this size, float32 holds a unit's field to about 1e-4.
+_LARGEST_PLAIN_FIELD = 2.0**11
+_WORK_OF_A_DRAW = 16
+
+
+class Adjacency(NamedTuple):
+    """Unit i has `neighbours[starts[i]:starts[i + 1]]`, by way of the same slice of `links`."""
+
+    starts: np.ndarray
+    neighbours: np.ndarray
+    links: np.ndarray
+
+
+class FieldTerms(NamedTuple):
+    """A unit's field is summed in float32 from its leading bias, its weights, then its trailing bias."""
+
+    starts: np.ndarray
+    neighbours: np.ndarray
+    prescaled_weights: np.ndarray
+    prescaled_leading_biases: np.ndarray
+    trailing_biases: np.ndarray
+
+
+class Topology:
+    """Which units are linked. Link k joins `first[k]` to `second[k]`."""
+
+    def __init__(self, num_units: int, first: np.ndarray, second: np.ndarray) -> None:
+        self.num_units = num_units
+        self.first = np.array(first, np.uint32)
+        self.second = np.array(second, np.uint32)
+        self.num_links = len(self.first)
+        self.sweep_work = 2 * self.num_links + _WORK_OF_A_DRAW * num_units + 1
+
+    @cached_property
+    def adjacency(self) -> Adjacency:
+        """Each link, listed under both of its ends."""
+        return Adjacency(*_list_links(self.num_units, self.first, self.second, True))
+
+    def listed_under(self, owners: np.ndarray) -> Adjacency:
+        """Each link once, under the end that `owners` names."""
+        owners = owners.astype(np.uint32)
+        return Adjacency(*_list_links(self.num_units, owners, self.first + self.second - owners, False))
+
+    def sum_at_units(self, link_values: np.ndarray) -> np.ndarray:
+        """For each unit, the sum of a value over its links."""
+        return sum(np.bincount(end, link_values, self.num_units) for end in (self.first, self.second)) + 0.0
+
+
+class Network:
+    """A topology with one float64 vector of parameters: the biases, then the weights. Never changed."""
+
+    def __init__(self, topology: Topology, parameters: np.ndarray) -> None:
+        self.topology = topology
+        self.num_units = topology.num_units
+        self.parameters = parameters
+        self.biases = parameters[: self.num_units]
+        self.weights = parameters[self.num_units :]
+
+    def scaled(self, beta: float) -> "Network":
+        return self if beta == 1 else Network(self.topology, beta * self.parameters)
+
+    def clamped(self, values: np.ndarray) -> "Network":
+        """The network of the units whose value is negative, given the others' values of 0 or 1."""
+        free, on = values < 0, values > 0
+        first, second = self.topology.first, self.topology.second
+        biases = self.biases + self.topology.sum_at_units(self.weights * (on[first] | on[second]))
+        kept, position = free[first] & free[second], np.cumsum(free) - 1
+        topology = Topology(int(free.sum()), position[first[kept]], position[second[kept]])
+        return Network(topology, np.concatenate([biases[free], self.weights[kept]]))
+
+    @cached_property
+    def field_terms(self) -> FieldTerms:
+        starts, neighbours, links = self.topology.adjacency
+        weights = np.empty(len(links), np.float32)
+        if _gather_weights(starts, links, self.biases, self.weights, weights) > _LARGEST_PLAIN_FIELD:
+            return self._split_field_terms()
+        leading = np.zeros(self.num_units, np.float32)
+        return FieldTerms(starts, neighbours, weights, leading, self.biases.astype(np.float32))
+
+    def _split_field_terms(self) -> FieldTerms:
+        """Keep the small remainder when huge terms cancel.
+
+        Each term is split into a multiple of a power of two, so coarse that float32 sums those multiples
+        exactly, and the rest. All the coarse parts are added first.
+        """
+        starts, neighbours, links = self.topology.adjacency
+        reach = np.abs(self.biases) + self.topology.sum_at_units(np.abs(self.weights))
+        grain = 2.0 ** (np.ceil(np.log2(reach + 1)) - 23)
+        units = np.repeat(np.arange(self.num_units), np.diff(starts))
+        coarse = np.round(self.weights[links] / grain[units]) * grain[units]
+        leading = np.round(self.biases / grain) * grain
+        order = np.argsort(np.tile(units, 2), kind="stable")
+        weights = np.concatenate([coarse, self.weights[links] - coarse])[order]
+        return FieldTerms(
+            2 * starts,
+            np.tile(neighbours, 2)[order],
+            (weights * SINGLE_PRESCALE).astype(np.float32),
+            (leading * SINGLE_PRESCALE).astype(np.float32),
+            (self.biases - leading).astype(np.float32),
+        )
+
+
+@kernel
+def _list_links(
+    num_units: int, owners: np.ndarray, others: np.ndarray, both_ends: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts = np.zeros(num_units + 2, np.uint32)
+    for link in range(len(owners)):
+        starts[owners[link] + 2] += 1
+        starts[others[link] + 2] += both_ends
+    for unit in range(num_units):
+        starts[unit + 2] += starts[unit + 1]
+    neighbours, links = np.zeros(int(starts[-1]), np.uint32), np.zeros(int(starts[-1]), np.uint32)
+    for link in range(len(owners)):
+        owner, other = owners[link], others[link]
+        for _ in range(1 + both_ends):
+            slot = starts[owner + 1]
+            neighbours[slot], links[slot] = other, link
+            starts[owner + 1] += 1
+            owner, other = other, owner
+    return starts[:-1], neighbours, links
+
+
+@kernel
+def _gather_weights(
+    starts: np.ndarray, links: np.ndarray, biases: np.ndarray, weights: np.ndarray, gathered: np.ndarray
+) -> float:
+    """Fill `gathered`, and return the largest size that a field could reach."""
+    largest = 0.0
+    for unit in range(len(biases)):
+        reach = abs(biases[unit])
+        for slot in range(starts[unit], starts[unit + 1]):
+            weight = weights[links[slot]]
+            gathered[slot] = weight * SINGLE_PRESCALE
+            reach += abs(weight)
+        if reach > largest:
+            largest = reach
+    return largest

@@ -1,0 +1,77 @@
+"""How kernels are compiled, cached and spread over threads.
+
+Kernels release the GIL and run on a plain thread pool. Numba's own `prange` is not used: its default
+threading layers abort either when two threads call at once or after a fork.
+"""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Result = TypeVar("Result")
+
+# Work is counted in links visited for a block of 64 chains, each a nanosecond or two.
+WORK_WORTH_A_THREAD = 200_000
+WORK_BETWEEN_INTERRUPTS = 100_000_000
+
+logger = logging.getLogger("bm_quantum")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code on disk for later runs."""
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each run compiles
+        compiled.enable_caching()
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a piece of a kernel into its callers."""
+    return numba.njit(inline="always", error_model="numpy")(function)
+
+
+def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> list[Result]:
+    """Run `task(start, stop)` over ranges that cover `count` items, and return the results in order.
+
+    The ranges depend on the number of threads, so an item's result must not. Control returns to Python
+    a few times a second, which lets Ctrl-C through.
+    """
+    if count == 1 or count * work_each < WORK_WORTH_A_THREAD:
+        return [task(0, count)]
+    threads = min(count, numba.get_num_threads())
+    size = max(1, min(-(-count // threads), int(WORK_BETWEEN_INTERRUPTS / work_each)))
+    ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
+    results = []
+    for first in range(0, len(ranges), threads):
+        others = [_pool(os.getpid()).submit(task, *span) for span in ranges[first + 1 : first + threads]]
+        results.append(task(*ranges[first]))
+        results.extend(other.result() for other in others)
+    return results
+
+
+@functools.cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="bm_quantum")
+
+
+class _CompilationNotice(event.Listener):
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("bm_quantum"):
+            self.announced = True
+            logger.info("Compiling kernels for this CPU. Later runs reuse them.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())
