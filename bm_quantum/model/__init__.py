@@ -1,0 +1,1 @@
+"""The graph, the parameters, their conversions and their file. Nothing here samples."""

@@ -1,0 +1,67 @@
+"""The model file. Its layout is described in docs/formats.md."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from dimod.variables import deserialize_variable
+
+from bm_quantum.errors import InputError
+from bm_quantum.kernels.network import Network
+from bm_quantum.model.graph import Column, Graph, canonical_links
+from bm_quantum.model.parameters import check_magnitudes
+from bm_quantum.storage import PathLike, read_archive, write_archive
+
+VERSION = 1
+
+
+def labels_to_json(label: Any) -> Any:
+    """A label, or a sequence of them, as JSON that `labels_from_json` turns back into the same types."""
+    if isinstance(label, tuple | list):
+        return [labels_to_json(part) for part in label]
+    label = label.item() if isinstance(label, np.generic) else label
+    if label is None or isinstance(label, str | int | float):
+        return label
+    raise InputError(f"The label {label!r} cannot be stored. Use numbers, strings, or tuples of them.")
+
+
+labels_from_json = deserialize_variable
+
+
+def write_model(
+    path: PathLike, graph: Graph, parameters: np.ndarray, offset: float, coding: Sequence[Column] | None
+) -> None:
+    header = {"labels": labels_to_json(graph.labels), "offset": offset, "coding": labels_to_json(coding)}
+    arrays = {
+        "hidden": graph.is_hidden,
+        "biases": parameters[: len(graph.labels)],
+        "links": np.stack([graph.topology.first, graph.topology.second], axis=1),
+        "weights": parameters[len(graph.labels) :],
+    }
+    write_archive(path, "model", VERSION, header, arrays)
+
+
+def read_model(path: PathLike) -> tuple[Graph, Network, float, tuple[Column, ...] | None]:
+    with read_archive(path, "model", VERSION) as (header, arrays):
+        labels = labels_from_json(header["labels"])
+        topology, parameters = stored_network(len(labels), arrays)
+        graph = Graph(labels, [labels[unit] for unit in np.flatnonzero(arrays["hidden"])], topology)
+        coding = header["coding"] and tuple(Column(*column) for column in labels_from_json(header["coding"]))
+        offset = float(header["offset"])
+        if not np.isfinite(offset) or (coding is not None and len(coding) != len(graph.visible)):
+            raise ValueError("its header does not fit its units")
+        return graph, Network(topology, parameters), offset, coding
+
+
+def stored_network(num_units: int, arrays: dict[str, np.ndarray]) -> tuple[Any, np.ndarray]:
+    """Check stored arrays before compiled code, which trusts its indices, ever sees them."""
+    first, second = arrays["links"].astype(np.int64, casting="safe").T
+    biases, weights = (arrays[name].astype(np.float64, casting="safe") for name in ("biases", "weights"))
+    topology, links = canonical_links(num_units, first, second)
+    in_range = ((first >= 0) & (first < second) & (second < num_units)).all()
+    sizes = (biases.shape, weights.shape, topology.num_links)
+    if not in_range or sizes != ((num_units,), links.shape, len(links)):
+        raise ValueError("its links and parameters do not fit its units")
+    parameters = np.concatenate([biases, weights[np.argsort(links)]])
+    check_magnitudes(parameters, "Parameters")
+    return topology, parameters

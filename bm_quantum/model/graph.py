@@ -1,0 +1,143 @@
+"""Which units a machine has, which are hidden, and which are linked."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import compress, pairwise
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bm_quantum.errors import InputError
+from bm_quantum.kernels.network import Topology
+from bm_quantum.limits import MAX_LINKS, MAX_UNITS, check_count, check_limit
+
+Label = Hashable
+Units = int | Iterable[Label]
+
+
+class Column(NamedTuple):
+    """How a visible unit appears in the user's tables: the column's name, and its words for 0 and 1."""
+
+    name: Any
+    off: Any
+    on: Any
+
+
+class Graph:
+    """Labelled units over a topology whose links are in canonical order."""
+
+    def __init__(self, labels: Iterable[Label], hidden: Iterable[Label], topology: Topology) -> None:
+        self.labels = tuple(labels)
+        self.topology = topology
+        self.index = index_labels(self.labels)
+        self.is_hidden = np.zeros(len(self.labels), bool)
+        self.is_hidden[self.positions(as_labels(hidden, "hidden"), "hidden")] = True
+
+    @cached_property
+    def visible(self) -> tuple[Label, ...]:
+        return tuple(compress(self.labels, ~self.is_hidden))
+
+    @cached_property
+    def hidden(self) -> tuple[Label, ...]:
+        return tuple(compress(self.labels, self.is_hidden))
+
+    @cached_property
+    def hidden_units_are_linked(self) -> bool:
+        return bool((self.is_hidden[self.topology.first] & self.is_hidden[self.topology.second]).any())
+
+    def positions(self, labels: Iterable[Label], role: str) -> np.ndarray:
+        return find_labels(self.index, labels, role)
+
+    def widen(self, visible_rows: np.ndarray, hidden_value: int) -> np.ndarray:
+        """Rows over all the units, from rows over the visible ones."""
+        if not self.hidden:
+            return visible_rows
+        rows = np.full((len(visible_rows), len(self.labels)), hidden_value, np.int8)
+        hidden_last = not self.is_hidden[: len(self.visible)].any()
+        rows[:, slice(len(self.visible)) if hidden_last else ~self.is_hidden] = visible_rows
+        return rows
+
+
+def as_labels(labels: Any, role: str) -> tuple[Label, ...]:
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise InputError(f"{role} must be a sequence of labels, such as ['a', 'b'], not {labels!r}.")
+    if isinstance(labels, Sequence):
+        check_limit("units", len(labels), MAX_UNITS)
+    return tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+
+
+def index_labels(labels: Sequence[Label]) -> dict[Label, int]:
+    try:
+        index = {label: position for position, label in enumerate(labels)}
+    except TypeError:
+        raise InputError("Labels must be hashable, such as numbers, strings or tuples.") from None
+    if len(index) < len(labels):
+        raise InputError(f"The label {Counter(labels).most_common(1)[0][0]!r} is a duplicate; make each unique.")
+    return index
+
+
+def find_labels(index: dict[Label, int], labels: Iterable[Label], role: str) -> np.ndarray:
+    try:
+        return np.fromiter((index[label] for label in labels), np.intp)
+    except (KeyError, TypeError) as error:
+        known = ", ".join(repr(label) for label, _ in zip(index, range(6), strict=False))
+        raise InputError(f"{error}, in {role}, is not a unit. The labels begin {known}.") from None
+
+
+def canonical_links(num_units: int, ends: np.ndarray, other_ends: np.ndarray) -> tuple[Topology, np.ndarray]:
+    """Order links by their higher end and then their lower, merging repeats.
+
+    Returns the topology, and for each pair given, the number of its link.
+    """
+    check_limit("links", len(ends), MAX_LINKS)
+    keys = np.maximum(ends, other_ends).astype(np.int64) * num_units + np.minimum(ends, other_ends)
+    links = np.arange(len(keys))
+    if (keys[1:] <= keys[:-1]).any():
+        keys, links = np.unique(keys, return_inverse=True)
+    second, first = np.divmod(keys, max(num_units, 1))
+    return Topology(num_units, first, second), links
+
+
+def layered_graph(visible: Units, layers: Sequence[Units], *, fully_connected: bool = False) -> Graph:
+    """Link each layer to the next, or every unit to every other."""
+    given = [_size_or_labels(visible, "visible", 1)]
+    given += [_size_or_labels(layer, "hidden", 0 if fully_connected else 1) for layer in layers]
+    sizes = [layer if isinstance(layer, int) else len(layer) for layer in given]
+    total, bounds = sum(sizes), np.cumsum([0, *sizes])
+    check_limit("units", total, MAX_UNITS)
+    links = total * (total - 1) // 2 if fully_connected else sum(a * b for a, b in pairwise(sizes))
+    check_limit("links", links, MAX_LINKS)
+
+    taken = {label for layer in given if not isinstance(layer, int) for label in layer}
+    labels: list[Label] = []
+    for layer in given:
+        if not isinstance(layer, int):
+            labels += layer
+        elif labels and labels[: sizes[0]] != list(range(sizes[0])):
+            labels += [unused_label(f"h{len(labels) - sizes[0] + unit}", taken) for unit in range(layer)]
+        else:
+            labels += range(len(labels), len(labels) + layer)
+
+    if fully_connected:
+        second, first = np.tril_indices(total, -1)
+    else:
+        spans = [np.arange(start, stop) for start, stop in pairwise(bounds)]
+        first = np.concatenate([np.tile(lower, len(upper)) for lower, upper in pairwise(spans)])
+        second = np.concatenate([np.repeat(upper, len(lower)) for lower, upper in pairwise(spans)])
+    return Graph(labels, labels[sizes[0] :], Topology(total, first, second))
+
+
+def unused_label(wanted: str, taken: Any) -> str:
+    while wanted in taken:
+        wanted += "_"
+    return wanted
+
+
+def _size_or_labels(units: Any, role: str, least: int) -> int | tuple[Label, ...]:
+    if isinstance(units, Number):
+        return check_count(role, units, least=least, most=MAX_UNITS)
+    labels = as_labels(units, role)
+    check_count(f"The number of {role} units", len(index_labels(labels)), least=least)
+    return labels
