@@ -1,0 +1,159 @@
+"""The samplers that run Markov chains: our own Gibbs kernel, and dwave-neal."""
+
+import math
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bm_quantum.errors import InputError
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.network import Network
+from bm_quantum.model.conversions import bqm_from_vectors, to_spins
+from bm_quantum.samplers.annealing import anneal, without_base
+from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.samplesets import Draws, read_sampleset
+
+__all__ = ["GibbsSampler", "NealSampler"]
+
+_SWEEPS_PER_TEMPERATURE = 3
+_FINAL_SWEEPS = 32
+_WORK_OF_AN_EXACT_START = 5e7
+_WORK_OF_A_SPARE_POPULATION = 1.5e6
+
+
+class ChainSampler(LocalSampler):
+    """A sampler that can continue chains, which training then keeps from step to step.
+
+    Attributes:
+        slowness: About how many times longer a sweep takes than on our own kernel.
+    """
+
+    options: ClassVar[tuple[str, ...]] = ("num_sweeps", "initial_states")
+    slowness: ClassVar[int] = 1
+
+    @abstractmethod
+    def advance(
+        self,
+        network: Network,
+        states: np.ndarray,
+        rng: np.random.Generator,
+        num_sweeps: int = 1,
+        *,
+        beta: float | np.ndarray = 1.0,
+        warm_up: int = 0,
+        base: np.ndarray | None = None,
+    ) -> None:
+        """Sweep packed states in place, as `gibbs.sweep` does."""
+
+    def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
+        if "num_sweeps" not in options and "initial_states" not in options:
+            return self.draw_in_equilibrium(network, num_reads, rng)
+        num_sweeps, states = options.get("num_sweeps", 1000), options.get("initial_states")
+        start, warm_up = ("random", num_sweeps // 2) if states is None else ("given", 0)
+        if states is None:
+            states = bits.random_states(bits.count_blocks(num_reads), network.num_units, rng)
+        self.advance(network, states, rng, num_sweeps, warm_up=warm_up)
+        return Draws(states, num_reads, {"start": start, "num_sweeps": num_sweeps})
+
+    def draw_in_equilibrium(self, network: Network, num_reads: int, rng: np.random.Generator) -> Draws:
+        # Chains of one family are alike, so where it is cheap the reads are picked from a larger population.
+        affordable = int(_WORK_OF_A_SPARE_POPULATION / self.slowness / network.topology.sweep_work)
+        wanted = bits.count_blocks(num_reads)
+        blocks = max(wanted, min(affordable, max(4 * wanted, 128)))
+        return self.cool(network, bits.random_states(blocks, network.num_units, rng), 0.0, num_reads, rng)
+
+    def cool(
+        self, network: Network, states: np.ndarray, start: float, num_reads: int, rng: np.random.Generator
+    ) -> Draws:
+        """Anneal a population from equilibrium at β = `start`, and pick `num_reads` of it."""
+
+        def move(population: np.ndarray, beta: float) -> None:
+            self.advance(network, population, rng, _SWEEPS_PER_TEMPERATURE, beta=beta)
+
+        # The stride grows with the model so that the number of steps stays bounded.
+        stride = max(0.25, math.sqrt(network.num_units) / 200)
+        annealed = anneal(network, states, rng, move, stride=stride, start=start)
+        states = bits.take(annealed.states, rng.choice(len(states) * LANES, num_reads, replace=False))
+        self.advance(network, states, rng, _FINAL_SWEEPS)
+        sweeps = annealed.steps * _SWEEPS_PER_TEMPERATURE + _FINAL_SWEEPS
+        info = {"start": "annealed", "num_sweeps": sweeps, "families": annealed.families}
+        return Draws(states, num_reads, info)
+
+
+class GibbsSampler(ChainSampler):
+    """Gibbs sampling on a vectorised, threaded kernel.
+
+    By default the chains start in equilibrium: from exact draws where the model is small enough, otherwise
+    by population annealing. `info["start"]` says which.
+
+    `sample` also takes:
+        num_sweeps: Run each read as a chain of its own for this many sweeps in all. From a random start,
+            β rises over the first half of them.
+        initial_states: Start the chains here, repeated as needed, and hold β fixed.
+        start: "annealed" asks for population annealing whatever the model's size.
+    """
+
+    name = "gibbs"
+    options: ClassVar[tuple[str, ...]] = (*ChainSampler.options, "start")
+    advance = staticmethod(gibbs.sweep)
+
+    def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
+        if options and options.keys() != {"start"}:
+            if "start" in options:
+                raise InputError("start cannot be combined with num_sweeps or initial_states; give one.")
+            return super().draw(network, num_reads, rng, **options)
+        if options.get("start", "annealed") != "annealed":
+            raise InputError(f'start must be "annealed" or left out, not {options["start"]!r}.')
+        if options or (enumeration := Enumeration(network)).work > _WORK_OF_AN_EXACT_START:
+            return self.draw_in_equilibrium(network, num_reads, rng)
+        states = enumeration.draw(bits.count_blocks(num_reads), rng)
+        self.advance(network, states, rng)
+        return Draws(states, num_reads, {"start": "exact", "num_sweeps": 1})
+
+
+class NealSampler(ChainSampler):
+    """dwave-neal, set up to give the model's distribution and not its ground states.
+
+    Neal makes every move, with Gibbs updates, inside the same population annealing as `GibbsSampler`.
+    """
+
+    name = "neal"
+    slowness = 32
+
+    def __init__(self, annealer: Any = None) -> None:
+        from dwave.samplers import SimulatedAnnealingSampler
+
+        self._annealer = annealer or SimulatedAnnealingSampler()
+
+    def advance(
+        self,
+        network: Network,
+        states: np.ndarray,
+        rng: np.random.Generator,
+        num_sweeps: int = 1,
+        *,
+        beta: float | np.ndarray = 1.0,
+        warm_up: int = 0,
+        base: np.ndarray | None = None,
+    ) -> None:
+        betas, units = np.full(len(states), beta), range(network.num_units)
+        schedule = np.minimum(1.0, np.arange(1, num_sweeps + 1) / max(warm_up, 1))
+        # Neal's generator starts cold and forces its first updates, so spare reads take those.
+        spare = math.ceil(LANES / (network.num_units * num_sweeps))
+        for value in np.unique(betas):
+            tempered = without_base(without_base(network, base).scaled(value), None if base is None else -base)
+            bqm = bqm_from_vectors(network.topology, *to_spins(tempered), "SPIN", None)
+            spins = 2 * bits.unpack(states[betas == value]) - 1
+            spins = np.concatenate([spins[:spare], spins])
+            reads = self._annealer.sample(
+                bqm,
+                initial_states=(spins, units),
+                beta_schedule_type="custom",
+                beta_schedule=schedule,
+                proposal_acceptance_criteria="Gibbs",
+                seed=int(rng.integers(1, 2**31)),
+            )
+            states[betas == value] = bits.pack(read_sampleset(reads, units)[0][spare:])

@@ -1,0 +1,85 @@
+"""What the package's local samplers share: a dimod interface around an array method."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import dimod
+import numpy as np
+
+from bm_quantum.errors import InputError
+from bm_quantum.kernels import bits
+from bm_quantum.kernels.network import Network
+from bm_quantum.limits import MAX_MAGNITUDE, Seed, check_count, check_number, check_reads, random_generator
+from bm_quantum.model.conversions import from_bqm
+from bm_quantum.model.graph import Label
+from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_sampleset
+
+
+class LocalSampler(dimod.Sampler):
+    """A sampler whose `draw` works on arrays, so that training pays for no BQM or SampleSet."""
+
+    name: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        return {name: [] for name in ("num_reads", "beta", "seed", *self.options)}
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return {}
+
+    @abstractmethod
+    def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
+        """Draw at β = 1, with `options` already checked."""
+
+    def sample(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        *,
+        num_reads: int | None = None,
+        beta: float = 1.0,
+        seed: Seed = None,
+        **options: Any,
+    ) -> dimod.SampleSet:
+        """Draw `num_reads` states (by default 1000, or one for each initial state) from exp(−β·E)."""
+        labels, network, offset = from_bqm(bqm)
+        options = self.remove_unknown_kwargs(**options)
+        draws = self.draw_labelled(network, labels, num_reads, random_generator(seed), beta=beta, **options)
+        return make_sampleset(draws, network, labels, offset, bqm.vartype)
+
+    def draw_labelled(
+        self, network: Network, labels: Any, num_reads: int | None, rng: np.random.Generator, **options: Any
+    ) -> Draws:
+        """Check a user's options, and draw."""
+        options = {name: value for name, value in options.items() if value is not None}
+        beta = check_number("beta", options.pop("beta", 1.0))
+        if beta > 1 and beta * np.abs(network.parameters).max(initial=0) > 4 * MAX_MAGNITUDE:
+            raise InputError(f"beta = {beta:g} takes the weights past {MAX_MAGNITUDE:g}; use a smaller one.")
+        for name in options.keys() - set(self.options):
+            raise InputError(f"The {self.name} sampler has no option {name!r}; it takes {list(self.parameters)}.")
+        if "num_sweeps" in options:
+            options["num_sweeps"] = check_count("num_sweeps", options["num_sweeps"])
+        starts = _initial_rows(options["initial_states"], labels) if "initial_states" in options else None
+        default_reads = 1000 if starts is None else len(starts)
+        num_reads = check_reads(default_reads if num_reads is None else num_reads, network.num_units)
+        if starts is not None:
+            options["initial_states"] = bits.take(bits.pack(starts), np.arange(num_reads) % len(starts))
+        if network.num_units == 0:
+            return Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
+        draws = self.draw(network.scaled(beta), num_reads, rng, **options)
+        return draws._replace(info={"sampler": self.name, "beta": beta, **draws.info})
+
+
+def _initial_rows(states: Any, labels: list[Label]) -> np.ndarray:
+    if not isinstance(states, dimod.SampleSet):
+        try:
+            values, names = dimod.as_samples((states, labels) if isinstance(states, np.ndarray) else states)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"initial_states are not samples of this model ({error}).") from error
+        vartype = "SPIN" if (values < 0).any() else "BINARY"
+        states = dimod.SampleSet.from_samples((values, names), vartype, np.zeros(len(values)))
+    rows = np.repeat(*read_sampleset(states, labels), axis=0)
+    if not len(rows):
+        raise InputError("initial_states is empty; give at least one state.")
+    return rows

@@ -1,0 +1,96 @@
+"""The seam between any sampler and the code that uses its draws."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import dimod
+import numpy as np
+
+from bm_quantum.errors import SamplerError
+from bm_quantum.kernels import bits
+from bm_quantum.kernels.network import Network
+from bm_quantum.model.conversions import to_bqm
+from bm_quantum.model.graph import Label
+from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.samplesets import Draws, read_sampleset
+from bm_quantum.storage import PathLike
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """A sampler whose reads cost money. Training plans around these, whoever provides them."""
+
+    @property
+    def remaining(self) -> float:
+        """Seconds of the budget that are left."""
+
+    def price(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, **options: Any) -> float:
+        """Seconds that this request is expected to bill."""
+
+    def headroom(self, bqm: dimod.BinaryQuadraticModel) -> float:
+        """The largest factor by which the BQM could be multiplied and still be sampled."""
+
+    def keep_records(self, folder: PathLike) -> None:
+        """Write spending and paid reads to `folder`, and count what is recorded there as spent."""
+
+
+def layers(sampler: Any) -> Iterator[Any]:
+    """The sampler and, if it is a composite, everything under it."""
+    yield sampler
+    for child in getattr(sampler, "children", ()):
+        yield from layers(child)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A sampler, chosen once.
+
+    Attributes:
+        fallback: Why "auto" did not use a QPU, if it did not.
+        options: Passed on with every request.
+    """
+
+    name: str
+    sampler: Any
+    fallback: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def meter(self) -> Metered | None:
+        return next((layer for layer in layers(self.sampler) if isinstance(layer, Metered)), None)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {"sampler": self.name} | ({"requested": "auto", "fallback": self.fallback} if self.fallback else {})
+
+    def draw(self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator) -> Draws:
+        # A subclass that has its own `sample` means it to be called.
+        if isinstance(self.sampler, LocalSampler) and type(self.sampler).sample is LocalSampler.sample:
+            draws = self.sampler.draw_labelled(network, labels, num_reads, rng, **self.options)
+        else:
+            draws = self._draw_through_dimod(network, labels, num_reads, rng)
+        return draws._replace(info=draws.info | self.provenance)
+
+    def _draw_through_dimod(
+        self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator
+    ) -> Draws:
+        accepted = {*(self.sampler.parameters or ()), *inspect.signature(self.sampler.sample).parameters}
+        wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}
+        options = {name: value for name, value in wanted.items() if name in accepted}
+        if {"beta_range", "proposal_acceptance_criteria"} <= accepted and "Hd_field" not in accepted:
+            # Neal under a composite, whose defaults would look for ground states.
+            options |= {"beta_range": (0.01, 1.0), "proposal_acceptance_criteria": "Gibbs"}
+        sampleset = self.sampler.sample(to_bqm(network, labels), **options | self.options)
+        rows, counts = read_sampleset(sampleset, labels)
+        if counts.sum() < num_reads:
+            raise SamplerError(
+                f"{self.name} returned {counts.sum()} reads where {num_reads} were asked for. "
+                "It must list num_reads in its parameters, and honour it."
+            )
+        if len(rows) != num_reads or (counts != 1).any():
+            # Merged rows come sorted by energy, so put them back in a random order.
+            picked = rng.choice(counts.sum(), num_reads, replace=False)
+            rows = rows[np.searchsorted(np.cumsum(counts), picked, side="right")]
+        return Draws(bits.pack(rows), num_reads, dict(sampleset.info))
