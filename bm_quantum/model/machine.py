@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -169,6 +170,12 @@ class BoltzmannMachine:
         starts, neighbours, links = self.graph.topology.adjacency
         entries = (self.network.weights[links], neighbours.astype(np.int32), starts.astype(np.int32))
         return scipy.sparse.csr_array(entries, shape=(len(self.labels),) * 2)
+
+    @cached_property
+    def visible_to_hidden(self) -> Any:
+        """The weights with a row for each visible unit and a column for each hidden one; dense if most exist."""
+        block = self.weights[~self.graph.is_hidden][:, self.graph.is_hidden]
+        return block.toarray() if 8 * block.nnz >= math.prod(block.shape) else block
 
     def with_parameters(self, parameters: Any, *, coding: Sequence[Column] | None = None) -> Self:
         """The same graph with other `parameters`."""

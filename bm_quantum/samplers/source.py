@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import dimod
 import numpy as np
@@ -18,22 +19,29 @@ from bm_quantum.samplers.samplesets import Draws, read_sampleset
 from bm_quantum.storage import PathLike
 
 
-@runtime_checkable
 class Metered(Protocol):
     """A sampler whose reads cost money. Training plans around these, whoever provides them."""
+
+    @property
+    def spent(self) -> float:
+        """Seconds billed so far."""
 
     @property
     def remaining(self) -> float:
         """Seconds of the budget that are left."""
 
-    def price(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, **options: Any) -> float:
-        """Seconds that this request is expected to bill."""
+    def dry_run(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, **options: Any) -> Any:
+        """The request's `seconds`, of which `calibration_seconds` are paid only once."""
 
-    def headroom(self, bqm: dimod.BinaryQuadraticModel) -> float:
-        """The largest factor by which the BQM could be multiplied and still be sampled."""
+    def headroom(self, bqm: dimod.BinaryQuadraticModel, **options: Any) -> tuple[float, float]:
+        """The most that the BQM could be multiplied by and still be sampled, and the largest weight."""
 
-    def keep_records(self, folder: PathLike) -> None:
-        """Write spending and paid reads to `folder`, and count what is recorded there as spent."""
+    def recording(self, folder: PathLike) -> AbstractContextManager[None]:
+        """Meanwhile write spending and paid reads to `folder`, and count what is recorded there as spent."""
+
+
+def is_metered(sampler: Any) -> bool:
+    return hasattr(sampler, "headroom") and hasattr(sampler, "dry_run")
 
 
 def layers(sampler: Any) -> Iterator[Any]:
@@ -59,15 +67,19 @@ class Source:
 
     @property
     def meter(self) -> Metered | None:
-        return next((layer for layer in layers(self.sampler) if isinstance(layer, Metered)), None)
+        return next((layer for layer in layers(self.sampler) if is_metered(layer)), None)
 
     @property
     def provenance(self) -> dict[str, Any]:
         return {"sampler": self.name} | ({"requested": "auto", "fallback": self.fallback} if self.fallback else {})
 
-    def draw(self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator) -> Draws:
+    @property
+    def takes_arrays(self) -> bool:
         # A subclass that has its own `sample` means it to be called.
-        if isinstance(self.sampler, LocalSampler) and type(self.sampler).sample is LocalSampler.sample:
+        return isinstance(self.sampler, LocalSampler) and type(self.sampler).sample is LocalSampler.sample
+
+    def draw(self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator) -> Draws:
+        if self.takes_arrays:
             draws = self.sampler.draw_labelled(network, labels, num_reads, rng, **self.options)
         else:
             draws = self._draw_through_dimod(network, labels, num_reads, rng)

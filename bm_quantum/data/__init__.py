@@ -1,0 +1,1 @@
+"""Users' tables: read from their files, coded as bits, and written back."""

@@ -1,0 +1,111 @@
+"""Tables as text: values between separators, or rows of digits with none."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from bm_quantum.data.outline import ROWS_TO_INSPECT, drop_unnamed, find_outline, usual_width
+from bm_quantum.data.table import Factor, Table
+from bm_quantum.errors import InputError
+from bm_quantum.limits import MAX_TABLE_CELLS, check_limit
+
+# A comma comes late, because files that use the others may hold it as a decimal mark.
+_SEPARATORS = "\t;,| "
+_DIGITS = re.compile(r"[0-9?]{2,}")
+_BLOCK_BYTES = 2**24
+
+
+def read_text(content: bytes) -> Table:
+    if not content.strip(b"\xef\xbb\xbf \t\r\n"):
+        raise InputError("The file is empty; it needs at least one row of values.")
+    separator = next((mark for mark in _SEPARATORS if usual_width(_first_rows(content, mark)) > 1), ",")
+    if separator == " ":
+        content = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", content)
+    rows = _first_rows(content, separator)
+    if usual_width(rows) == 1 and _DIGITS.fullmatch(rows[-1][0].strip()):
+        return _read_digits(content)
+    outline = find_outline(rows)
+    skipped = [line for line, _ in islice(_numbered_rows(content, separator), outline.first_row)]
+
+    def body_rows() -> Iterator[tuple[int, list[str]]]:
+        return islice(_numbered_rows(content, separator), outline.first_row, None)
+
+    check_limit("cells", content.count(separator.encode()), MAX_TABLE_CELLS)
+    try:
+        body = _parse(content, separator, skipped[-1] if skipped else 0, outline.width)
+    except pa.ArrowInvalid as error:
+        for row, (line, cells) in enumerate(body_rows()):
+            if len(cells) != outline.width:
+                raise _ragged(row, line, len(cells), outline.width) from None
+        raise InputError(f"The text is not a table ({error}); save it again as CSV.") from None
+
+    def column(index: int) -> Factor:
+        values = body.column(index).combine_chunks()
+        codes = values.indices.to_numpy()
+        return Factor(codes.astype(np.int8) if len(values.dictionary) < 127 else codes, values.dictionary.to_pylist())
+
+    def locate(row: int) -> str:
+        return f"row {row + 1} (line {next(islice(body_rows(), row, None), ['unknown'])[0]})"
+
+    names = outline.header or range(outline.width)
+    return drop_unnamed(Table(names, bool(outline.header), body.num_rows, column, None, locate, is_file=True))
+
+
+def _numbered_rows(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the number of its last line."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+    reader = csv.reader(lines, delimiter=separator)
+    try:
+        yield from ((reader.line_num, row) for row in reader if len(row) > 1 or "".join(row).strip())
+    except UnicodeDecodeError:
+        raise InputError('The file is not UTF-8 text; save it as "CSV UTF-8".') from None
+    except csv.Error as error:
+        raise InputError(f"Line {reader.line_num} cannot be read ({error}); look for an unclosed quote.") from None
+
+
+def _first_rows(content: bytes, separator: str) -> list[list[str]]:
+    return [row for _, row in islice(_numbered_rows(content, separator), ROWS_TO_INSPECT)] or [[""]]
+
+
+def _parse(content: bytes, separator: str, skipped_lines: int, width: int) -> pa.Table:
+    names = [str(index) for index in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(content if content.endswith(b"\n") else content + b"\n"),
+        pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped_lines, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip"
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
+    )
+
+
+def _read_digits(content: bytes) -> Table:
+    stripped = (line.strip().strip(b'"') for line in content.removeprefix(b"\xef\xbb\xbf").splitlines())
+    lines = [(number, line) for number, line in enumerate(stripped, 1) if line]
+    titles = next((row for row, (_, line) in enumerate(lines) if not re.search(rb"[^0-9?]{2}", line)), 0)
+    numbers, rows = zip(*lines[titles:], strict=True)
+    width = usual_width(rows)
+    for row, digits in enumerate(rows):
+        if len(digits) != width:
+            raise _ragged(row, numbers[row], len(digits), width)
+    characters = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), width)
+
+    def column(index: int) -> Factor:
+        present = np.bincount(characters[:, index], minlength=256) > 0
+        codes = (np.cumsum(present) - 1).astype(np.int16)[characters[:, index]]
+        return Factor(codes, [chr(code) for code in np.flatnonzero(present)])
+
+    return Table(range(width), False, len(rows), column, None, lambda row: f"row {row + 1} (line {numbers[row]})", True)
+
+
+def _ragged(row: int, line: int, found: int, width: int) -> InputError:
+    return InputError(
+        f"Row {row + 1} (line {line}) has {found} values where the others have {width}, so it goes wrong by "
+        f"column {min(found, width) + 1}. Correct it, marking each gap with NA or ?."
+    )

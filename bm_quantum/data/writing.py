@@ -1,0 +1,61 @@
+"""Write tables so that a spreadsheet shows users' text as text."""
+
+import gzip
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bm_quantum.errors import InputError
+from bm_quantum.model.graph import Column
+from bm_quantum.storage import PathLike, atomic_write
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".npy", ".parquet")
+
+
+def inert(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
+
+
+def in_users_words(rows: np.ndarray, coding: Sequence[Column]) -> pd.DataFrame:
+    """A frame of bits, with each column's own name and values."""
+    if all(column[1:] == (0, 1) for column in coding):
+        frame = pd.DataFrame(rows.astype(np.int8, copy=False), copy=False)
+    else:
+        words = ([column.off, f"not {column.off}" if column.on is None else column.on] for column in coding)
+        frame = pd.DataFrame({index: np.array(pair)[rows[:, index].astype(int)] for index, pair in enumerate(words)})
+    return frame.set_axis(pd.Index([column.name for column in coding], tupleize_cols=False), axis=1)
+
+
+def check_table_path(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in TABLE_SUFFIXES:
+        raise InputError(f"Cannot tell how to write {path}; end its name with one of {', '.join(TABLE_SUFFIXES)}.")
+
+
+def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
+    """Write in the format that the path's suffix names, or as CSV to standard output."""
+    if path is None:
+        sys.stdout.write(_as_text(frame, ","))
+        return
+    check_table_path(path)
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
+    with atomic_write(path) as file:
+        if suffixes[-1] == ".npy":
+            values = frame.to_numpy()
+            np.save(file, values.astype(str) if values.dtype.hasobject else values)
+        elif suffixes[-1] == ".parquet":
+            frame.rename(columns=str).to_parquet(file, index=False)
+        else:
+            content = _as_text(frame, "\t" if ".tsv" in suffixes else ",").encode()
+            file.write(gzip.compress(content, 6) if suffixes[-1] == ".gz" else content)
+
+
+def _as_text(frame: pd.DataFrame, separator: str) -> str:
+    header, frame = [inert(name) for name in frame.columns], frame.set_axis(range(frame.shape[1]), axis=1)
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[column] = frame[column].map(inert)
+    return str(frame.to_csv(sep=separator, header=header, index=False, lineterminator="\n"))

@@ -1,0 +1,1 @@
+"""Questions put to a model: log Z, likelihood, completion and encoding."""

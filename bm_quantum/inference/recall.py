@@ -1,0 +1,78 @@
+"""What a trained machine does with an input: complete it, encode it, classify it, or settle on a memory."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from bm_quantum.data.coding import code_for, match_columns
+from bm_quantum.data.table import as_table
+from bm_quantum.errors import InputError
+from bm_quantum.inference import posterior
+from bm_quantum.kernels.threshold import settle_rows
+from bm_quantum.limits import Seed, random_generator
+from bm_quantum.model.graph import Label, as_labels, find_labels, index_labels
+from bm_quantum.model.machine import BoltzmannMachine, check_model
+
+__all__ = ["classify", "complete", "encode", "settle"]
+
+
+def complete(model: BoltzmannMachine, data: Any, *, seed: Seed = None, draw: bool = False) -> Any:
+    """Return `data` as bits, with P(unit is on | the row's known values) in place of each gap.
+
+    With `draw`, each row's gaps get one joint draw instead. A DataFrame comes back as a DataFrame.
+    """
+    rows, rng = code_for(model, data).rows, random_generator(seed)
+    if draw:
+        filled = posterior.draws(model, rows, rng).astype(np.float64)
+    else:
+        filled = posterior.chances(model, rows, np.flatnonzero(~model.graph.is_hidden), rng)
+    if not hasattr(data, "columns"):
+        return _shaped_like(data, filled, model.visible)
+    positions = np.array(match_columns(model, as_table(data)))
+    return _shaped_like(data, filled[:, np.argsort(positions)], data.columns[np.sort(positions)])
+
+
+def encode(model: BoltzmannMachine, data: Any, *, seed: Seed = 0) -> Any:
+    """Each row's signature: P(hidden unit is on | row). `seed` matters only where no exact sum is quick."""
+    rows = code_for(model, data).rows
+    if not model.hidden:
+        raise InputError("This model has no hidden units to encode with; train a restricted or deep one.")
+    signatures = posterior.chances(model, rows, np.flatnonzero(model.graph.is_hidden), random_generator(seed))
+    return _shaped_like(data, signatures, model.hidden)
+
+
+def classify(model: BoltzmannMachine, data: Any, labels: Iterable[Label], *, seed: Seed = 0) -> Any:
+    """For each row, the chance that each of the visible units `labels` is the one among them that is on.
+
+    Whatever `data` holds in those columns is ignored. For a single label unit, this is P(on).
+    """
+    rows, rng, labels = np.array(code_for(model, data).rows), random_generator(seed), as_labels(labels, "labels")
+    columns = find_labels(index_labels(model.visible), index_labels(labels), "labels")
+    if not len(columns):
+        raise InputError("labels is empty; name the visible units that stand for the classes.")
+    masses = []
+    for pattern in np.eye(max(2, len(columns)), len(columns), dtype=np.int8):
+        rows[:, columns] = pattern
+        masses.append(posterior.log_masses(model, rows, rng)[0])
+    return _shaped_like(data, softmax(masses, axis=0).T[:, : len(columns)], labels)
+
+
+def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) -> np.ndarray:
+    """Turn each unit on just if its energy gap is positive, in label order, until none changes.
+
+    `states` is one 0/1 row over all the units, or many. The units in `hold` keep their values.
+    """
+    check_model(model)
+    rows, free = model.as_states(states), np.ones(len(model.labels), bool)
+    free[model.graph.positions(as_labels(hold, "hold"), "hold")] = False
+    return settle_rows(model.network, np.atleast_2d(rows), free).reshape(rows.shape)
+
+
+def _shaped_like(data: Any, values: np.ndarray, columns: Sequence[Label]) -> Any:
+    if hasattr(data, "columns"):
+        import pandas as pd
+
+        return pd.DataFrame(values, index=data.index, columns=pd.Index(list(columns), tupleize_cols=False))
+    return values[0] if not hasattr(data, "toarray") and np.ndim(data) == 1 else values

@@ -1,0 +1,1 @@
+"""Moment matching: one loop, for every sampler."""
