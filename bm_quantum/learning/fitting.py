@@ -108,6 +108,8 @@ def fit(
         path = None if folder is None else stack.enter_context(locked(folder))
         stored = path and run_folder.stored_run(path, resume=resume, overwrite=overwrite)
         source = _choose_source(sampler, budget, sampler_options, model, stored or None)
+        if source.meter and not stored:
+            source = replace(source, spent_before=source.meter.spent)
         run: dict[str, Any] = {"sampler": source.name, "fallback": source.fallback, "schedule": None}
         run["seed"] = stored["seed"] if stored else int(random_generator(seed).integers(2**63))
         if path:
@@ -171,7 +173,7 @@ def _identity(
     return asdict(settings) | {
         "seed": int(seed) if isinstance(seed, int | np.integer) else None,
         "sampler": source.name,
-        "sampler_options": repr(sorted(source.options.items())),
+        "sampler_options": repr(sorted(((source.meter.settings if source.meter else {}) | source.options).items())),
         "hidden": len(model.hidden),
         "data_digest": checkpoint.digest(*rows, labels_to_json(model.coding)),
         "validation data_digest": validation and checkpoint.digest(*validation),
@@ -224,6 +226,6 @@ def _result(model: BoltzmannMachine, plan: Plan, state: State, source: Source) -
         "l2": state.l2,
     }
     if source.meter:
-        info |= {"qpu_seconds": source.meter.spent, "submissions": state.submissions}
+        info |= {"qpu_seconds": source.meter.spent - source.spent_before, "submissions": state.submissions}
     history = [entry | {"sampler": source.name} for entry in state.history]
     return FitResult(model.with_parameters(parameters), history, info, state)

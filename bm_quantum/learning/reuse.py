@@ -26,7 +26,7 @@ _LEAST_EFFECTIVE_SHARE = 0.2
 _FEWEST_SUBMISSIONS = 4
 _READS_OF_A_FREE_SAMPLER = 2000
 _MOST_READS = 30_000
-_PRICE_OVER_PROGRAMMING = 1.3
+_PRICE_OVER_PROGRAMMING, _LEAST_PRICE = 1.3, 0.046
 _NOTES = ("beta", "beta_stderr", "chain_break_fraction")
 
 
@@ -50,14 +50,16 @@ def plan_schedule(model: BoltzmannMachine, source: Source, steps: int | None, nu
     bqm = model.to_bqm()
 
     def price(reads: int) -> tuple[float, float]:
-        quote = meter.dry_run(bqm, reads, **source.options)
+        quote = meter.dry_run(bqm, reads, top_up=False, **source.options)
         return quote.seconds - quote.calibration_seconds, quote.calibration_seconds
 
     # Programming is a fixed cost, so reads are nearly free until they cost a fair part of it.
     fixed, calibration = price(1)
     reads = num_reads or _MOST_READS
-    while not num_reads and reads > 256 and price(reads)[0] > _PRICE_OVER_PROGRAMMING * fixed:
-        reads = int(reads * 0.8)
+    fair_price = max(_PRICE_OVER_PROGRAMMING * fixed, _LEAST_PRICE) * (1 if model.hidden else 1.3)
+    fair_price = min(fair_price, max(1.1 * fixed, (meter.remaining - calibration) / wanted))
+    while not num_reads and reads > 256 and price(reads)[0] > fair_price:
+        reads = int(reads * 0.9)
     affordable = int((meter.remaining - calibration) / price(reads)[0])
     if affordable < min(wanted, _FEWEST_SUBMISSIONS):
         needed = calibration + min(wanted, _FEWEST_SUBMISSIONS) * price(reads)[0]
@@ -87,7 +89,7 @@ class ReusedReads:
             self._submit(network, state)
         if state.reads is None or state.read_energies is None:
             return None
-        log_weights = state.read_energies - self._energies(network, state.reads)
+        log_weights = state.read_energies - self._energies(network, state.reads, len(state.read_energies))
         weights = np.exp(log_weights - log_weights.max())
         state.notes["effective_share"] = share = float(effective_share(weights))
         if share < _LEAST_EFFECTIVE_SHARE:
@@ -95,27 +97,27 @@ class ReusedReads:
             return None
         return self._count(network, state.reads, weights)
 
-    def _energies(self, network: Network, states: np.ndarray) -> np.ndarray:
-        return gibbs.free_energies(network, states, self._summed)[: self._schedule.num_reads]
+    def _energies(self, network: Network, states: np.ndarray, num_reads: int) -> np.ndarray:
+        return gibbs.free_energies(network, states, self._summed)[:num_reads]
 
     def _submit(self, network: Network, state: State) -> None:
         meter, labels = self._source.meter, self._graph.labels
-        if meter is not None:
-            # Weights are bounded at every step, so what is left to shrink is slight, and reweighting undoes it.
-            network = network.scaled(min(1.0, meter.headroom(to_bqm(network, labels), **self._source.options)[0]))
         try:
-            draws = self._source.draw(network, labels, self._schedule.num_reads, state.rng)
+            if meter is not None:
+                headroom, state.weight_limit = meter.headroom(to_bqm(network, labels), state.rng, **self._source.options)
+                # Weights are bounded at every step, so what is left to shrink is slight, and reweighting undoes it.
+                network = network.scaled(min(1.0, headroom))
+            draws = self._source.draw(network, labels, self._schedule.num_reads, state.rng, at_most=True)
         except BudgetError:
             # Faults or a new layout took what was planned for the last batches.
             if not state.submissions:
                 raise
             state.stop_reason, state.reads = "the budget is spent", None
             return
-        state.reads, state.read_energies = draws.states, self._energies(network, draws.states)
+        state.reads, state.read_energies = draws.states, self._energies(network, draws.states, draws.num_reads)
         state.submissions += 1
         state.next_submission = state.submissions * self._steps // self._schedule.submissions
         state.notes |= {name: draws.info[name] for name in _NOTES if name in draws.info and meter is not None}
         state.notes["submissions"] = state.submissions
         if meter is not None:
-            state.notes["qpu_seconds"] = meter.spent
-            state.weight_limit = meter.headroom(to_bqm(network, labels), **self._source.options)[1]
+            state.notes["qpu_seconds"] = meter.spent - self._source.spent_before

@@ -23,6 +23,10 @@ class Metered(Protocol):
     """A sampler whose reads cost money. Training plans around these, whoever provides them."""
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """What shapes the samples."""
+
+    @property
     def spent(self) -> float:
         """Seconds billed so far."""
 
@@ -33,7 +37,7 @@ class Metered(Protocol):
     def dry_run(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, **options: Any) -> Any:
         """The request's `seconds`, of which `calibration_seconds` are paid only once."""
 
-    def headroom(self, bqm: dimod.BinaryQuadraticModel, **options: Any) -> tuple[float, float]:
+    def headroom(self, bqm: dimod.BinaryQuadraticModel, seed: Any = None, **options: Any) -> tuple[float, float]:
         """The most that the BQM could be multiplied by and still be sampled, and the largest weight."""
 
     def recording(self, folder: PathLike) -> AbstractContextManager[None]:
@@ -58,12 +62,14 @@ class Source:
     Attributes:
         fallback: Why "auto" did not use a QPU, if it did not.
         options: Passed on with every request.
+        spent_before: What a metered sampler had spent on other work.
     """
 
     name: str
     sampler: Any
     fallback: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    spent_before: float = 0.0
 
     @property
     def meter(self) -> Metered | None:
@@ -78,24 +84,29 @@ class Source:
         # A subclass that has its own `sample` means it to be called.
         return isinstance(self.sampler, LocalSampler) and type(self.sampler).sample is LocalSampler.sample
 
-    def draw(self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator) -> Draws:
+    def draw(self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator, *, at_most: bool = False) -> Draws:
+        """With `at_most`, a metered sampler keeps to its price and may return fewer reads."""
         if self.takes_arrays:
             draws = self.sampler.draw_labelled(network, labels, num_reads, rng, **self.options)
         else:
-            draws = self._draw_through_dimod(network, labels, num_reads, rng)
+            draws = self._draw_through_dimod(network, labels, num_reads, rng, at_most and self.meter is not None)
         return draws._replace(info=draws.info | self.provenance)
 
     def _draw_through_dimod(
-        self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator
+        self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator, at_most: bool
     ) -> Draws:
         accepted = {*(self.sampler.parameters or ()), *inspect.signature(self.sampler.sample).parameters}
         wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}
         options = {name: value for name, value in wanted.items() if name in accepted}
+        if at_most:
+            options["top_up"] = False
         if {"beta_range", "proposal_acceptance_criteria"} <= accepted and "Hd_field" not in accepted:
             # Neal under a composite, whose defaults would look for ground states.
             options |= {"beta_range": (0.01, 1.0), "proposal_acceptance_criteria": "Gibbs"}
         sampleset = self.sampler.sample(to_bqm(network, labels), **options | self.options)
         rows, counts = read_sampleset(sampleset, labels)
+        if at_most:
+            num_reads = min(num_reads, int(counts.sum()))
         if counts.sum() < num_reads:
             raise SamplerError(
                 f"{self.name} returned {counts.sum()} reads where {num_reads} were asked for. "

@@ -1,0 +1,1 @@
+"""Estimators that judge samples against a model. `audit` and `Annealer` share them."""

@@ -1,0 +1,81 @@
+"""How far samples are from a model's distribution, beside how far perfect draws would be."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bm_quantum.diagnostics.temperature import global_temperature
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.moments import MomentCounter
+from bm_quantum.kernels.network import Network
+from bm_quantum.samplers.enumeration import Enumeration
+
+_WORK_OF_A_QUICK_FIT = 2e6
+_SWEEPS_TO_RELAX = 16
+_MOST_QUICK_BLOCKS = 128
+_TOLERATED_MOMENT_ERROR = 0.02
+
+
+class Divergence(NamedTuple):
+    total_variation: float
+    kl: float
+
+
+def divergence(log_chances: np.ndarray, counts: np.ndarray) -> Divergence:
+    """Between the model and samples, from the model's log p of each distinct sampled state and its count."""
+    shares = counts / counts.sum()
+    excess = np.maximum(shares - np.exp(log_chances), 0)
+    return Divergence(float(excess.sum()), float((shares * (np.log(shares) - log_chances)).sum()))
+
+
+def distinct_rows(rows: np.ndarray, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The position of one of each distinct row, and how often that row occurred."""
+    packed = np.packbits(rows, axis=1)
+    packed = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
+    keys = packed.view(np.uint64 if packed.shape[1] == 8 else f"V{packed.shape[1]}").ravel()
+    _, groups = np.unique(keys, return_inverse=True)
+    positions = np.empty(groups.max() + 1, np.intp)
+    positions[groups] = np.arange(len(groups))
+    return positions, np.bincount(groups, counts)
+
+
+def state_chances(network: Network) -> np.ndarray:
+    """p of every state of a small network, where unit i is bit i of the state's number."""
+    numbers = np.arange(2**network.num_units)
+    states = bits.pack(numbers[:, None] >> np.arange(network.num_units) & 1)
+    return softmax(-gibbs.energies(network, states)[: len(numbers)])
+
+
+def moment_error(moments: np.ndarray, reference: np.ndarray, num_reads: float) -> tuple[float, float]:
+    """The root mean square error of `moments`, and what as many perfect draws would show."""
+    noise = np.mean(reference * (1 - reference)) / num_reads
+    return math.sqrt(np.mean((moments - reference) ** 2)), math.sqrt(max(noise, 0.0))
+
+
+def quick_fit(network: Network, states: np.ndarray, num_reads: int, rng: np.random.Generator) -> dict[str, Any]:
+    """A check of a few thousand reads that takes milliseconds.
+
+    They are compared with exact draws or, for a larger model, with themselves after some Gibbs sweeps, which
+    would leave true samples' moments unchanged. The second way cannot see a wrong balance between modes.
+    """
+    affordable = _WORK_OF_A_QUICK_FIT / network.topology.sweep_work / _SWEEPS_TO_RELAX
+    states = states[: int(np.clip(affordable, 2, _MOST_QUICK_BLOCKS))]
+    num_reads, enumeration = min(num_reads, len(states) * LANES), Enumeration(network)
+    is_exact = enumeration.work <= _WORK_OF_A_QUICK_FIT
+    reference = enumeration.draw(_MOST_QUICK_BLOCKS, rng) if is_exact else states.copy()
+    if not is_exact:
+        gibbs.sweep(network, reference, rng, _SWEEPS_TO_RELAX)
+    size, count = len(reference) * LANES if is_exact else num_reads, MomentCounter(network.topology)
+    pair = count(network, states, np.ones(num_reads)), count(network, reference, np.ones(size))
+    error, noise = moment_error(*pair, 1 / (1 / num_reads + 1 / size))
+    energies, true_energies = gibbs.energies(network, states)[:num_reads], gibbs.energies(network, reference)[:size]
+    return {
+        "reference": "exact" if is_exact else "relaxed",
+        "moment_error": error,
+        "moment_noise": noise,
+        "energy_beta": global_temperature(energies, np.ones(num_reads), true_energies).beta,
+        "passed": bool(error <= math.hypot(3 * noise, _TOLERATED_MOMENT_ERROR)),
+    }

@@ -1,0 +1,1 @@
+"""From a BQM to faithful samples on an annealer: layout, programming, calibration, budget and faults."""

@@ -1,0 +1,217 @@
+"""The dimod sampler that gives Boltzmann samples from a quantum annealer."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import dimod
+import numpy as np
+
+from bm_quantum.diagnostics.distances import quick_fit
+from bm_quantum.errors import HardwareError, InputError
+from bm_quantum.hardware import service
+from bm_quantum.hardware.costs import Quote, check_parameters
+from bm_quantum.hardware.device import Device
+from bm_quantum.hardware.layout import Layout
+from bm_quantum.hardware.request import Request
+from bm_quantum.hardware.station import Station
+from bm_quantum.hardware.submission import GraphChanged, Submitter
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.network import Network
+from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
+from bm_quantum.model.conversions import from_bqm
+from bm_quantum.samplers.chains import GibbsSampler
+from bm_quantum.samplers.samplesets import Draws, make_sampleset
+from bm_quantum.storage import PathLike
+
+__all__ = ["Annealer"]
+
+Result = TypeVar("Result")
+
+DEFAULT_BUDGET = 10.0
+DEFAULT_REFINE_SWEEPS = 16
+_MOST_GRAPH_CHANGES = 5
+_SPARE_RANGE = 0.9
+_FEWEST_CHAINS_TO_COOL = 2048
+
+logger = logging.getLogger("bm_quantum")
+
+
+class Annealer(dimod.Sampler):
+    """Samples exp(−E) on an annealer, with no tuning. docs/hardware.md explains how.
+
+    Args:
+        qpu: Any structured dimod sampler. None is `DWaveSampler()`, configured as Ocean is.
+        budget: Seconds of QPU access time for this object's whole life. It is never passed.
+        refine_sweeps: Local Gibbs sweeps on each read. 0 returns the device's own reads.
+        chain_strength: In the device's units; by default the strongest that it allows.
+        folder: Where to keep a ledger and every paid read. Spending recorded there counts against the budget.
+        retry_delay: Seconds to wait after a passing fault, doubled at each further one.
+        parameters: Solver parameters for every job, such as `annealing_time`.
+    """
+
+    def __init__(
+        self,
+        qpu: Any = None,
+        *,
+        budget: float = DEFAULT_BUDGET,
+        refine_sweeps: int = DEFAULT_REFINE_SWEEPS,
+        chain_strength: float | None = None,
+        folder: PathLike | None = None,
+        retry_delay: float = 0.5,
+        **parameters: Any,
+    ) -> None:
+        self.budget = check_number("budget", budget)
+        self.refine_sweeps = check_count("refine_sweeps", refine_sweeps, least=0)
+        self.chain_strength = chain_strength
+        if chain_strength is not None:
+            self.chain_strength = check_number("chain_strength", chain_strength, positive=True)
+        if qpu is not None and not (hasattr(qpu, "nodelist") and hasattr(qpu, "edgelist")):
+            raise InputError(f"qpu must be a structured sampler, such as DWaveSampler(), not {type(qpu).__name__}.")
+        self.qpu = service.connect() if qpu is None else qpu
+        self._submitter = Submitter(self.qpu, self.budget, check_number("retry_delay", retry_delay))
+        self._station = Station(self._submitter, self.chain_strength)
+        self._folder, self._defaults, self._lock = folder, parameters, threading.RLock()
+        self.name = "simulated-qpu" if self.device.properties.get("simulated") and not hasattr(self.qpu, "client") else "qpu"
+        check_parameters(self.device, parameters)
+        with self._own_folder():
+            pass  # reads what was spent there before
+
+    @property
+    def device(self) -> Device:
+        return self._submitter.device
+
+    @property
+    def spent(self) -> float:
+        """Seconds billed, with any job whose fate is unknown counted in full."""
+        return self._submitter.ledger.spent
+
+    @property
+    def remaining(self) -> float:
+        return self._submitter.ledger.remaining
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        managed = {"auto_scale", "answer_mode", "max_answers", "fast_anneal", "initial_state"}
+        return {name: [] for name in ("num_reads", "seed", "top_up", *sorted(self.device.parameters - managed))}
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return {"solver": self.device.name, "budget": self.budget, "refine_sweeps": self.refine_sweeps}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What shapes the samples, for a record of a run."""
+        return {"refine_sweeps": self.refine_sweeps, "chain_strength": self.chain_strength, **self._defaults}
+
+    def sample(
+        self, bqm: dimod.BinaryQuadraticModel, *, num_reads: int = 1000, seed: Seed = None, top_up: bool = True, **parameters: Any
+    ) -> dimod.SampleSet:
+        """Draw `num_reads` states, or refuse before anything is spent.
+
+        Args:
+            top_up: False fixes the price, and returns fewer rows where chains broke.
+            parameters: Passed to the solver.
+        """
+        labels, network, offset = from_bqm(bqm)
+        known = {name: parameters[name] for name in parameters.keys() & self.device.parameters}
+        self.remove_unknown_kwargs(**{name: parameters[name] for name in parameters.keys() - known.keys()})
+        request, rng = self._request(network, labels, num_reads, top_up, known), random_generator(seed)
+        if not labels:
+            draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
+            return make_sampleset(draws, network, labels, offset, bqm.vartype)
+        with self._lock, self._own_folder():
+            before = set(self._submitter.ledger.entries)
+            self._despite_graph_changes(lambda: request.fulfil(rng))
+            jobs = [entry for job, entry in self._submitter.ledger.entries.items() if job not in before]
+            diagnostics = request.diagnostics()
+        rows, mended = request.rows(rng, exactly=top_up)
+        states, seconds = bits.pack(rows), sum(job.seconds for job in jobs)
+        info = {
+            "sampler": self.name,
+            "simulated": bool(self.device.properties.get("simulated")),
+            **diagnostics,
+            "mended_reads": mended,
+            "fit": quick_fit(network, states, len(rows), rng),
+            "problem_ids": [job.problem_id for job in jobs if job.problem_id],
+            "qpu_seconds": seconds,
+            "timing": {"qpu_access_time": seconds * 1e6},
+        }
+        draws = self._refine(network, Draws(states, len(rows), info), request.heat, rng)
+        return make_sampleset(draws, network, labels, offset, bqm.vartype)
+
+    def dry_run(self, bqm: dimod.BinaryQuadraticModel, num_reads: int = 1000, *, top_up: bool = True, **parameters: Any) -> Quote:
+        """The layout, jobs and seconds that `sample` would take. Nothing is submitted."""
+        labels, network, _ = from_bqm(bqm)
+        if not labels:
+            raise InputError("The model has no units, so there is nothing to lay out.")
+        with self._lock:
+            return self._request(network, labels, num_reads, top_up, parameters).quote()
+
+    def layout(self, bqm: dimod.BinaryQuadraticModel) -> Layout:
+        return self.dry_run(bqm, 1).layout
+
+    def headroom(self, bqm: dimod.BinaryQuadraticModel, seed: Seed = None, **parameters: Any) -> tuple[float, float]:
+        """The most that the BQM could be multiplied by and still fit the device, and the largest weight that does.
+
+        This needs the temperature, so it pays for the probe if there has been none.
+        """
+        labels, network, _ = from_bqm(bqm)
+        request, rng = self._request(network, labels, 1, False, parameters), random_generator(seed)
+        with self._lock, self._own_folder():
+            beta = self._despite_graph_changes(lambda: self._station.calibrated(request.parameters, rng)).beta
+            largest = self._station.largest_scale(request.layout, network)
+        return _SPARE_RANGE * beta * largest, _SPARE_RANGE * beta * 4 * self.device.largest_j
+
+    def recording(self, folder: PathLike) -> AbstractContextManager[None]:
+        """Meanwhile keep the ledger and the reads in `folder`."""
+        if self._folder is not None:
+            raise InputError(f"This Annealer keeps its records in {self._folder}; give a folder to it or to fit, not both.")
+        return self._submitter.recording(folder)
+
+    def close(self) -> None:
+        if hasattr(self.qpu, "close"):
+            self.qpu.close()
+
+    def __deepcopy__(self, memo: Any) -> "Annealer":
+        """scikit-learn copies its estimators' parameters, and each copy must not get a budget of its own."""
+        return self
+
+    def __reduce__(self) -> Any:
+        raise InputError("An Annealer holds an account and a budget, so it cannot be pickled or sent to a process.")
+
+    def __repr__(self) -> str:
+        return f"<Annealer on {self.device.name}: {self.spent:.3f} of {self.budget:g} QPU seconds spent>"
+
+    def _request(self, network: Network, labels: Any, num_reads: int, top_up: bool, parameters: dict[str, Any]) -> Request:
+        if parameters.get("auto_scale") is False:
+            del parameters["auto_scale"]
+        check_parameters(self.device, parameters := self._defaults | parameters)
+        reads = check_reads(num_reads, network.num_units)
+        return Request(self._station, network, labels, reads, parameters, top_up, self.refine_sweeps > 0)
+
+    def _own_folder(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._folder is None else self._submitter.recording(self._folder)
+
+    def _despite_graph_changes(self, action: Callable[[], Result]) -> Result:
+        for _ in range(_MOST_GRAPH_CHANGES):
+            try:
+                return action()
+            except GraphChanged:
+                logger.warning("The working graph of %s changed; laying out and calibrating again.", self.device.name)
+        raise HardwareError(f"The working graph of {self.device.name} keeps changing; try again later.")
+
+    def _refine(self, network: Network, draws: Draws, heat: float, rng: np.random.Generator) -> Draws:
+        """Sweep the reads. If the model had to be scaled by `heat` to fit, first anneal them the rest of the way."""
+        states, cooling_sweeps = draws.states, 0
+        if heat < 1 - 1e-9:
+            size = bits.count_blocks(max(draws.num_reads, _FEWEST_CHAINS_TO_COOL)) * LANES
+            population = bits.take(states, np.arange(size) % draws.num_reads)
+            states, _, cooled = GibbsSampler().cool(network, population, heat, draws.num_reads, rng)
+            cooling_sweeps = cooled["num_sweeps"]
+        gibbs.sweep(network, states, rng, self.refine_sweeps)
+        refinement = {"refine_sweeps": self.refine_sweeps, "cooling_sweeps": cooling_sweeps}
+        return Draws(states, draws.num_reads, draws.info | refinement)

@@ -1,0 +1,192 @@
+"""Fit as many copies of a model as possible onto a working graph.
+
+minorminer embeds the model in a small patch of free qubits. That template is then stamped wherever a shift
+of the lattice puts it on free, working qubits, and the next template is sought among the qubits left over.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import minorminer
+import networkx as nx
+import numpy as np
+from minorminer import busclique
+from minorminer.subgraph import find_subgraph
+
+from bm_quantum.errors import HardwareError
+from bm_quantum.hardware.device import Device
+from bm_quantum.hardware.lattice import central_qubit, grow_patch, shifted_copies
+from bm_quantum.hardware.layout import Layout
+from bm_quantum.hardware.native import native_order
+from bm_quantum.kernels.network import Topology
+from bm_quantum.model.graph import Label
+
+_SECONDS_TO_PACK, _SECONDS_FOR_THE_FIRST = 10.0, 8.0
+# Effort is counted in links embedded, not in seconds, so that a layout is the same on any machine.
+_LINKS_TO_EMBED, _MOST_TEMPLATES, _FAILURES_IN_A_ROW = 12_000, 80, 12
+_SMALLEST_HARD_CLIQUE = 24
+
+
+class Template(NamedTuple):
+    qubits: np.ndarray
+    units: np.ndarray
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        return int(np.bincount(self.units).max()), len(self.qubits)
+
+
+def find_layout(device: Device, topology: Topology, labels: Sequence[Label]) -> Layout:
+    _refuse_if_hopeless(device, topology)
+    packer = _Packer(device, topology)
+    first = packer.first_template(labels)
+    if first is None:
+        raise _too_large(device, topology)
+    packer.stamp(first)
+    longest, size = first.cost
+    failures = 0
+    for _ in range(min(_MOST_TEMPLATES, _LINKS_TO_EMBED // (topology.num_links + 1))):
+        if failures == _FAILURES_IN_A_ROW or packer.free.sum() < 1.5 * size or packer.seconds > _SECONDS_TO_PACK:
+            break
+        template = packer.embed_in_patch(3 * size + 16, _SECONDS_TO_PACK - packer.seconds, chain_free=longest == 1)
+        is_even = template is not None and template.cost[0] <= longest + (longest > 2)
+        failures = 0 if template is not None and is_even and packer.stamp(template) else failures + 1
+    chains = [copy.units + number * topology.num_units for number, copy in enumerate(packer.copies)]
+    return Layout(device, topology, np.concatenate([copy.qubits for copy in packer.copies]), np.concatenate(chains))
+
+
+class _Packer:
+    def __init__(self, device: Device, topology: Topology) -> None:
+        self.device, self.topology, self.began = device, topology, time.monotonic()
+        self.free, self.rng = np.ones(len(device.qubits), bool), np.random.default_rng(0)
+        self.copies: list[Template] = []
+        self.source = nx.empty_graph(topology.num_units)
+        self.source.add_edges_from(zip(topology.first.tolist(), topology.second.tolist(), strict=True))
+        self.couplers = set((device.first * len(self.free) + device.second).tolist())
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began
+
+    def first_template(self, labels: Sequence[Label]) -> Template | None:
+        """The best of several tries, which sets the standard for the rest."""
+        size, least = self.topology.num_units, _least_qubits(self.device, self.topology)
+        named = np.array([self.device.index.get(label, -1) for label in labels])
+        for qubits in (named, native_order(self.device, size)):
+            if len(qubits) == size and self._is_subgraph(qubits):
+                return Template(qubits, np.arange(size))
+        centre, everything = central_qubit(self.device), len(self.free)
+        if least == size and self.topology.num_links <= 8 * size:
+            patch = grow_patch(self.device, self.free, centre, 6 * size + 64)
+            if found := find_subgraph(self.source, self._target(patch), timeout=2, as_embedding=True):
+                return _template(found)
+        if size > 64 and 2 * (named < 0).sum() < size and self._share_in_place(named) > 0.9:
+            # A machine made for this graph, which has since lost a few qubits.
+            kept = {unit: [qubit] for unit, qubit in enumerate(named.tolist()) if qubit >= 0}
+            return self._embed(np.arange(everything), _SECONDS_FOR_THE_FIRST, initial_chains=kept, skip_initialization=True)
+
+        is_dense = size >= _SMALLEST_HARD_CLIQUE and self.topology.num_links > size * size / 5
+        tries = [self._clique()] if is_dense else []
+        patch_size = 4 * least + 32
+        for _ in range(0 if any(tries) and size > 48 else 3 + min(9, 1500 // (self.topology.num_links + 1))):
+            if self.seconds < _SECONDS_FOR_THE_FIRST / (2 if any(tries) else 1):
+                patch = grow_patch(self.device, self.free, centre, min(patch_size, everything))
+                tries.append(self._embed(patch, (_SECONDS_FOR_THE_FIRST - self.seconds) / (2 - (patch_size >= everything))))
+                patch_size *= 1 if tries[-1] else 3
+        return min(filter(None, tries), key=lambda template: template.cost, default=None)
+
+    def embed_in_patch(self, size: int, seconds: float, *, chain_free: bool) -> Template | None:
+        room = np.flatnonzero(self.free)
+        crowding = (self.device.adjacency @ (self.device.adjacency @ self.free * self.free))[room] ** 3.0 + 1e-9
+        patch = grow_patch(self.device, self.free, int(self.rng.choice(room, p=crowding / crowding.sum())), size)
+        if len(patch) < self.topology.num_units:
+            return None
+        if not chain_free:
+            return self._embed(patch, seconds)
+        found = find_subgraph(self.source, self._target(patch), timeout=1, as_embedding=True)
+        return _template(found) if found else None
+
+    def stamp(self, template: Template) -> int:
+        """Place the template and its shifts wherever they fit, and return how many did."""
+        before, wiring = len(self.copies), Layout(self.device, self.topology, *template)
+        slots = np.argsort(template.units, kind="stable")
+        ends = slots[wiring.wiring.first], slots[wiring.wiring.second]
+        for qubits in (*shifted_copies(self.device, template.qubits), template.qubits):
+            if self.free[qubits].all() and self.couplers.issuperset(self._keys(qubits[ends[0]], qubits[ends[1]])):
+                self.free[qubits] = False
+                self.copies.append(Template(qubits, template.units))
+        return len(self.copies) - before
+
+    def _keys(self, ends: np.ndarray, others: np.ndarray) -> list[int]:
+        return list((np.minimum(ends, others) * len(self.free) + np.maximum(ends, others)).tolist())
+
+    def _share_in_place(self, qubits: np.ndarray) -> float:
+        keys = self._keys(qubits[self.topology.first], qubits[self.topology.second])
+        return sum(key in self.couplers for key in keys) / len(keys) if keys else 1.0
+
+    def _is_subgraph(self, qubits: np.ndarray) -> bool:
+        return bool((qubits >= 0).all()) and self._share_in_place(qubits) == 1
+
+    def _target(self, patch: np.ndarray) -> nx.Graph:
+        graph = nx.empty_graph(patch.tolist())
+        graph.add_edges_from(patch[np.transpose(self.device.adjacency[patch][:, patch].nonzero())].tolist())
+        return graph
+
+    def _embed(self, patch: np.ndarray, seconds: float, **options: Any) -> Template | None:
+        options |= {"tries": 1, "max_no_improvement": 4, "chainlength_patience": 4, "timeout": max(seconds, 0.1)}
+        seed = int(self.rng.integers(2**31))
+        found = minorminer.find_embedding(self.source, self._target(patch), random_seed=seed, **options)
+        return _template(found) if found else None
+
+    def _clique(self) -> Template | None:
+        """Ocean's polynomial-time embedding of a complete graph, which holds any graph of that size."""
+        from dwave.system.samplers.dwave_sampler import qpu_graph
+
+        device, qubits = self.device, np.array(self.device.qubits)
+        if device.family not in ("pegasus", "zephyr", "chimera") or self.topology.num_units > 1.1 * _clique_size(device):
+            return None
+        edges = zip(qubits[device.first].tolist(), qubits[device.second].tolist(), strict=True)
+        graph = qpu_graph(device.family, device.shape, device.qubits, list(edges))
+        found = busclique.find_clique_embedding(self.topology.num_units, graph, use_cache=False, seed=0)
+        return _template({unit: [device.index[qubit] for qubit in chain] for unit, chain in found.items()}) if found else None
+
+
+def _template(embedding: dict[int, Sequence[int]]) -> Template:
+    pairs = np.array([(qubit, unit) for unit, chain in embedding.items() for qubit in chain])
+    return Template(pairs[:, 0], pairs[:, 1])
+
+
+def _least_qubits(device: Device, topology: Topology) -> int:
+    """A chain of k qubits, each of degree d, reaches at most k(d − 2) + 2 others."""
+    degree = max(3, int(np.diff(device.adjacency.indptr).max(initial=0)))
+    degrees = np.diff(topology.adjacency.starts).astype(np.int64)
+    return int(np.maximum(1, np.ceil((degrees - 2) / (degree - 2))).sum())
+
+
+def _clique_size(device: Device) -> int:
+    """About the largest complete graph that fits: the perfect lattice's, less the chains that defects cut."""
+    size = (device.shape or [0])[0]
+    perfect = {"pegasus": 12 * (size - 1), "zephyr": 16 * size - 8, "chimera": 4 * size}.get(str(device.family))
+    total = {"pegasus": 24 * size * (size - 1) - 8 * (size - 1)}.get(str(device.family), device.properties.get("num_qubits"))
+    if not perfect or not total:
+        return math.isqrt(len(device.first))
+    return int(perfect * min(1.0, len(device.qubits) / total) ** size)
+
+
+def _refuse_if_hopeless(device: Device, topology: Topology) -> None:
+    if topology.num_links > len(device.first) or _least_qubits(device, topology) > len(device.qubits):
+        raise _too_large(device, topology)
+    if topology.num_links > 0.5 * (1.15 * _clique_size(device)) ** 2 and topology.num_links > 12 * topology.num_units:
+        degrees = np.diff(topology.adjacency.starts)
+        if degrees.min() > 1.15 * _clique_size(device) or degrees.max() > 4 * _clique_size(device):
+            raise _too_large(device, topology)
+
+
+def _too_large(device: Device, topology: Topology) -> HardwareError:
+    return HardwareError(
+        f"A model of {topology.num_units:,} units and {topology.num_links:,} links does not fit on {device.name}. "
+        f"What fits is about {_clique_size(device)} units in all if they are densely linked, or up to "
+        f"{len(device.qubits):,} on the device's own graph (see native_machine)."
+    )

@@ -1,0 +1,145 @@
+"""One request for samples: its price, its jobs, and what its reads say of the device."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.errors import HardwareError
+from bm_quantum.hardware.costs import Quote, split_into_jobs
+from bm_quantum.hardware.layout import Layout
+from bm_quantum.hardware.station import Batch, Station
+from bm_quantum.kernels.network import Network
+from bm_quantum.model.graph import Label
+
+_PILOT_ROWS, _FEWEST_READS_FOR_A_PILOT = 10_000, 2000
+_EXPECTED_INTACT_SHARE = 0.9
+# Below this, discarding broken rows costs too much, and they are mended by majority instead.
+_LEAST_INTACT_SHARE = 0.05
+_COLDEST_PLAUSIBLE_BETA = 30.0
+
+
+@dataclass
+class Request:
+    """Attributes:
+    top_up: Pay for more reads in place of those with broken chains, until there are `num_reads`.
+    may_shrink: The caller can correct reads of a model that had to be scaled down to fit the device.
+    """
+
+    station: Station
+    network: Network
+    labels: Sequence[Label]
+    num_reads: int
+    parameters: dict[str, Any]
+    top_up: bool = True
+    may_shrink: bool = False
+    batches: list[Batch] = field(default_factory=list)
+    heat: float = 1.0
+
+    @property
+    def layout(self) -> Layout:
+        return self.station.layout(self.network.topology, self.labels)
+
+    def quote(self) -> Quote:
+        layout, submitter = self.layout, self.station.submitter
+        jobs, calibration = self._jobs(layout), 0.0
+        if self.station.thermometer(self.parameters) is None:
+            calibration += layout.device.seconds(len(layout.device.qubits), self.station.probe_reads(), self.parameters)
+        calibration += self._seconds(layout, self._pilot(layout))
+        seconds = submitter.margin * (calibration + self._seconds(layout, jobs))
+        return Quote(layout, jobs, seconds, submitter.margin * calibration, submitter.ledger.remaining)
+
+    def fulfil(self, rng: np.random.Generator) -> None:
+        """Run jobs until `batches` hold enough. After a change of working graph it can be called again."""
+        layout, ledger = self.layout, self.station.submitter.ledger
+        if self.station.thermometer(self.parameters) is None:
+            self._scale(layout, _COLDEST_PLAUSIBLE_BETA)
+        ledger.require(self.quote().seconds)
+        thermometer = self.station.calibrated(self.parameters, rng)
+
+        def run(reads: int, purpose: str) -> Batch:
+            scale = self._scale(layout, thermometer.beta)
+            self.heat = min(1.0, scale * thermometer.beta)
+            return self.station.run(layout, self.network, self.labels, scale, reads, self.parameters, rng, purpose)
+
+        for reads in self._pilot(layout):
+            run(reads, "pilot")
+        while jobs := self._jobs(layout):
+            if self.station.submitter.margin * self._seconds(layout, jobs) > ledger.remaining:
+                # More chains break than was expected, and what is paid for is better mended than lost.
+                self.top_up = False
+                jobs = self._jobs(layout)
+            for reads in jobs:
+                self.batches.append(run(reads, "reads"))
+
+    def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
+        """The rows in random order, and how many of them had a broken chain mended."""
+        rows, broken = (np.concatenate(parts) for parts in zip(*(batch[:2] for batch in self.batches), strict=True))
+        order = rng.permutation(len(rows))
+        intact = order[broken[order] == 0]
+        if len(intact) < _LEAST_INTACT_SHARE * len(rows):
+            chosen = order[: self.num_reads]
+        elif len(intact) >= self.num_reads or not exactly:
+            chosen = intact[: self.num_reads]
+        else:
+            chosen = rng.permutation(np.concatenate([intact, order[broken[order] > 0]])[: self.num_reads])
+        return rows.take(chosen, axis=0), int(np.count_nonzero(broken[chosen]))
+
+    def diagnostics(self) -> dict[str, Any]:
+        """Of all the raw reads. `beta` is theirs for the model as given, so 1 is right."""
+        broken = np.concatenate([batch.broken for batch in self.batches])
+        pairs = [
+            (beta * batch.scale, stderr * batch.scale)
+            for batch in self.batches
+            for beta, stderr in [batch.measured]
+            if beta is not None and stderr
+        ]
+        precision = sum(stderr**-2 for _, stderr in pairs)
+        thermometer, layout = self.station.thermometer(self.parameters), self.layout
+        return {
+            "beta": sum(beta / stderr**2 for beta, stderr in pairs) / precision if pairs else None,
+            "beta_stderr": precision**-0.5 if pairs else None,
+            "temperature": "measured" if pairs else "undetermined",
+            "device_beta": thermometer and thermometer.beta,
+            "device_beta_stderr": thermometer and thermometer.stderr,
+            "chain_break_fraction": float(broken.mean()),
+            "broken_read_fraction": float(np.mean(broken > 0)),
+            "chain_strength": self.station.strength(layout),
+            "copies": layout.copies,
+            "longest_chain": int(layout.lengths.max()),
+            "solver": layout.device.name,
+            "graph_id": layout.device.graph_id,
+        }
+
+    def _scale(self, layout: Layout, beta: float) -> float:
+        largest = self.station.largest_scale(layout, self.network)
+        if largest * beta < 1 and not self.may_shrink:
+            raise HardwareError(
+                f"The model is at least {1 / (largest * beta):.3g} times too strong for the ranges of "
+                f"{layout.device.name} at its temperature. Scale it down, or leave refine_sweeps on to correct for it."
+            )
+        return min(1 / beta, largest)
+
+    def _pilot(self, layout: Layout) -> tuple[int, ...]:
+        """Before a large request, one small job measures the temperature and breaks of this very model."""
+        if layout in self.station.intact_shares or not self.top_up or self.num_reads < _FEWEST_READS_FOR_A_PILOT:
+            return ()
+        reads = math.ceil(min(_PILOT_ROWS, self.num_reads / 5) / layout.copies)
+        return split_into_jobs(layout, reads, self.parameters)[:1]
+
+    def _jobs(self, layout: Layout) -> tuple[int, ...]:
+        has_chains = layout.lengths.max() > 1
+        share = self.station.intact_shares.get(layout, _EXPECTED_INTACT_SHARE if has_chains else 1.0)
+        if self.top_up and has_chains and share >= _LEAST_INTACT_SHARE:
+            missing = max(0, self.num_reads - sum(np.count_nonzero(batch.broken == 0) for batch in self.batches))
+            # A few spare reads cost far less than another programming.
+            missing = (missing + 4 * math.sqrt(missing)) / share * (1 + 0.2 * (1 - share))
+        else:
+            missing = self.num_reads - sum(len(batch.rows) for batch in self.batches)
+        return split_into_jobs(layout, math.ceil(missing / layout.copies), self.parameters) if missing > 0 else ()
+
+    def _seconds(self, layout: Layout, jobs: Sequence[int]) -> float:
+        prices = {reads: layout.device.seconds(len(layout.qubits), reads, self.parameters) for reads in set(jobs)}
+        return sum(prices[reads] for reads in jobs)
