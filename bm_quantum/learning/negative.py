@@ -21,6 +21,7 @@ _SWEEPS_OF_A_CHECK = 20
 _MOST_MEMORY = 0.1
 _FIRST_RUNGS, _MOST_RUNGS = 6, 24
 _WORK_OF_A_LADDER = 1e6
+_SWEEPS_OF_A_LADDER = 10
 
 
 class NegativePhase(Protocol):
@@ -85,7 +86,8 @@ class PersistentChains:
         block_work = graph.topology.sweep_work * sampler.slowness
         affordable = _WORK_OF_A_LADDER / block_work
         self._most_rungs = int(min(_MOST_RUNGS, max(affordable, _FIRST_RUNGS * 2 * tempered)))
-        self.work = float(3 * self._blocks * block_work)
+        may_temper = self._most_rungs >= _FIRST_RUNGS
+        self.work = float(self._blocks * block_work * (_SWEEPS_OF_A_LADDER if may_temper else 3))
 
     def moments(self, network: Network, state: State) -> np.ndarray:
         if state.ladder is None:
@@ -94,7 +96,9 @@ class PersistentChains:
             state.ladder = self._reviewed(state.ladder, network, state)
         rungs = len(state.ladder.betas)
         base = independent_biases(state.centres) if rungs > 1 else None
-        state.ladder.advance(self._sampler, network, state.rng, 1 if rungs > 1 else 2, base)
+        if rungs > 1 and state.updates % 2:
+            state.ladder.swap(network, state.rng, base)
+        state.ladder.sweep(self._sampler, network, state.rng, 1 if rungs > 1 else 2, base)
         return self._count(network, state.ladder.states[-1])
 
     def _first_ladder(self, network: Network, state: State) -> Ladder:
@@ -109,7 +113,8 @@ class PersistentChains:
         else:
             state.notes["chain_memory"] = memory = self._memory(network, ladder.states[0], state.rng)
             if memory > _MOST_MEMORY and self._most_rungs >= _FIRST_RUNGS:
-                ladder = _ladder_from(ladder.states[0], _FIRST_RUNGS)
+                # Tempered chains are worth more each, so half as many will do.
+                ladder = _ladder_from(ladder.states[0, : (self._blocks + 1) // 2], _FIRST_RUNGS)
         state.notes["rungs"] = len(ladder.betas)
         return ladder
 

@@ -8,8 +8,9 @@ import numpy as np
 from bm_quantum.limits import MAX_READS, check_count, check_number
 from bm_quantum.model.graph import Graph
 
-# Work is counted as in `kernels.runtime`. A default run takes at most about a minute on two cores.
-_WORK_OF_A_RUN = 2e10
+# Work is counted as in `kernels.runtime`. Up to this size, a default run takes under a minute on two cores.
+_WORK_OF_A_RUN, _PARAMETERS_OF_A_USUAL_RUN = 2e10, 20_000
+_WORK_AROUND_A_STEP = 3e5
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 
 
@@ -39,7 +40,8 @@ def default_steps(graph: Graph, step_work: float) -> int:
     """More for more parameters, and more again with hidden units, whose likelihood is not concave."""
     parameters = graph.topology.num_units + graph.topology.num_links
     wanted = min(_MOST_STEPS, parameters * (12 if graph.hidden else 2))
-    return int(max(_FEWEST_STEPS, round(min(wanted, _WORK_OF_A_RUN / step_work), -2)))
+    work = _WORK_OF_A_RUN * math.sqrt(max(1.0, parameters / _PARAMETERS_OF_A_USUAL_RUN))
+    return int(max(_FEWEST_STEPS, round(min(wanted, work / (step_work + _WORK_AROUND_A_STEP)), -2)))
 
 
 def default_learning_rate(graph: Graph) -> float:

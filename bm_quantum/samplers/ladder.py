@@ -44,22 +44,19 @@ class Ladder:
     def renewed_share(self) -> float:
         return float(np.bitwise_count(self.renewed[-1]).mean() / LANES)
 
-    def advance(
-        self,
-        sampler: ChainSampler,
-        network: Network,
-        rng: np.random.Generator,
-        num_sweeps: int,
-        base: np.ndarray | None = None,
+    def swap(self, network: Network, rng: np.random.Generator, base: np.ndarray | None = None) -> None:
+        """Offer swaps to the even pairs of rungs, and then to the odd."""
+        rungs, blocks, units = self.states.shape
+        energies = gibbs.energies(without_base(network, base), self.states.reshape(rungs * blocks, units))
+        self.renewed[0] = ALL_LANES
+        for parity in range(min(2, rungs - 1)):
+            self._swap(slice(parity, rungs - 1, 2), slice(parity + 1, rungs, 2), energies.reshape(rungs, -1), rng)
+
+    def sweep(
+        self, sampler: ChainSampler, network: Network, rng: np.random.Generator, num_sweeps: int, base: np.ndarray | None = None
     ) -> None:
-        """Offer swaps to the even pairs of rungs and then to the odd, and sweep every rung."""
         rungs, blocks, units = self.states.shape
         flat = self.states.reshape(rungs * blocks, units)
-        if rungs > 1:
-            energies = gibbs.energies(without_base(network, base), flat).reshape(rungs, -1)
-            self.renewed[0] = ALL_LANES
-            for parity in range(min(2, rungs - 1)):
-                self._swap(slice(parity, rungs - 1, 2), slice(parity + 1, rungs, 2), energies, rng)
         sampler.advance(network, flat, rng, num_sweeps, beta=np.repeat(self.betas, blocks), base=base)
 
     def retuned(self, most_rungs: int) -> "Ladder":

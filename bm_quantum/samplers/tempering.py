@@ -42,7 +42,7 @@ class TemperingSampler(LocalSampler):
         ladder = Ladder.start(ladder.betas, np.repeat(ladder.states, width, axis=1))
         if options:
             for _ in range(math.ceil(options["num_sweeps"] / _SWEEPS_PER_ROUND)):
-                ladder.advance(GibbsSampler(), network, rng, _SWEEPS_PER_ROUND)
+                _run_round(ladder, network, rng)
             states, mixed = ladder.states[-1], ladder.renewed_share >= _RENEWED_SHARE
         else:
             most_rounds = max(32, min(1000, int(_WORK_OF_A_RENEWAL / (work * width * _SWEEPS_PER_ROUND))))
@@ -64,7 +64,7 @@ def _tuned_ladder(network: Network, rng: np.random.Generator) -> Ladder:
     ladder = Ladder.start(betas, bits.random_states(len(betas), network.num_units, rng)[:, None].copy())
     for rounds in _TUNING_ROUNDS:
         for _ in range(rounds):
-            ladder.advance(GibbsSampler(), network, rng, _SWEEPS_PER_ROUND)
+            _run_round(ladder, network, rng)
         ladder = ladder.retuned(_MOST_RUNGS)
     return ladder
 
@@ -73,7 +73,12 @@ def _renew(ladder: Ladder, network: Network, rng: np.random.Generator, most_roun
     """Run until nearly every chain at β = 1 has been at β = 0 since the call began."""
     ladder.renewed[:] = 0
     for _ in range(most_rounds):
-        ladder.advance(GibbsSampler(), network, rng, _SWEEPS_PER_ROUND)
+        _run_round(ladder, network, rng)
         if ladder.renewed_share >= _RENEWED_SHARE:
             return True
     return False
+
+
+def _run_round(ladder: Ladder, network: Network, rng: np.random.Generator) -> None:
+    ladder.swap(network, rng)
+    ladder.sweep(GibbsSampler(), network, rng, _SWEEPS_PER_ROUND)
