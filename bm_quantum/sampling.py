@@ -28,7 +28,12 @@ if TYPE_CHECKING:
 
 __all__ = ["dry_run", "native_machine", "sample"]
 
-LOCAL_SAMPLERS = {"gibbs": GibbsSampler, "tempering": TemperingSampler, "neal": NealSampler, "exact": ExactSampler}
+LOCAL_SAMPLERS = {
+    "gibbs": GibbsSampler,
+    "tempering": TemperingSampler,
+    "neal": NealSampler,
+    "exact": ExactSampler,
+}
 NAMES = (*LOCAL_SAMPLERS, "qpu", "simulated-qpu", "auto")
 
 logger = logging.getLogger("bm_quantum")
@@ -68,11 +73,18 @@ def sample(
 
 
 def dry_run(
-    model: BoltzmannMachine, sampler: Any = "qpu", *, num_reads: int = 1000, budget: float | None = None, **options: Any
+    model: BoltzmannMachine,
+    sampler: Any = "qpu",
+    *,
+    num_reads: int = 1000,
+    budget: float | None = None,
+    **options: Any,
 ) -> "Quote":
     """The layout, jobs and QPU seconds that `sample` would take. Nothing is submitted."""
     check_model(model)
-    return require_annealer(choose_sampler(sampler, budget=budget)).dry_run(model.to_bqm(), num_reads, **options)
+    return require_annealer(choose_sampler(sampler, budget=budget)).dry_run(
+        model.to_bqm(), num_reads, **options
+    )
 
 
 def native_machine(visible: Any, hidden: int | None = None, sampler: Any = "qpu") -> BoltzmannMachine:
@@ -142,7 +154,9 @@ def choose_sampler(
 def _adopt(sampler: Any, limit: dict[str, float], options: dict[str, Any]) -> Source:
     """Take a user's own sampler, unless its answers cannot be draws or its spending has no bound."""
     if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
-        raise InputError(f"sampler must be one of {', '.join(NAMES)}, or a dimod.Sampler object, not {sampler!r}.")
+        raise InputError(
+            f"sampler must be one of {', '.join(NAMES)}, or a dimod.Sampler object, not {sampler!r}."
+        )
     name, stack = getattr(sampler, "name", None) or type(sampler).__name__, list(layers(sampler))
     if any(isinstance(layer, dimod.ExactSolver) for layer in stack):
         raise InputError('dimod.ExactSolver lists each state once, which is no sample. Use "exact".')
@@ -162,7 +176,11 @@ def _adopt(sampler: Any, limit: dict[str, float], options: dict[str, Any]) -> So
             "Pass Annealer(DWaveSampler()), which embeds, calibrates and keeps a budget."
         )
     ocean = sys.modules.get("dwave.samplers")
-    if ocean and type(sampler) is ocean.SimulatedAnnealingSampler and options.keys() <= set(NealSampler.options):
+    if (
+        ocean
+        and type(sampler) is ocean.SimulatedAnnealingSampler
+        and options.keys() <= set(NealSampler.options)
+    ):
         return Source("neal", NealSampler(sampler), options=options)
     return Source(name, sampler, options=options)
 
@@ -174,8 +192,15 @@ def _clamp_values(model: BoltzmannMachine, clamp: Any) -> np.ndarray:
     values, clamp = np.full(len(model.labels), -1, np.int8), dict(clamp.items())
     columns = dict(zip(model.visible, model.coding or (), strict=False)) if clamp else {}
     for (label, value), unit in zip(clamp.items(), model.graph.positions(clamp, "clamp"), strict=True):
-        words = {meaning(word): bit for bit, word in enumerate(columns[label][1:])} if label in columns else {}
-        lookup = {word: bit for word, bit in words.items() if isinstance(word, str)} | {0.0: 0, NO: 0, 1.0: 1, YES: 1}
+        words = (
+            {meaning(word): bit for bit, word in enumerate(columns[label][1:])} if label in columns else {}
+        )
+        lookup = {word: bit for word, bit in words.items() if isinstance(word, str)} | {
+            0.0: 0,
+            NO: 0,
+            1.0: 1,
+            YES: 1,
+        }
         if meaning(value) not in lookup:
             raise InputError(f"clamp gives unit {label!r} the value {value!r}; it must be 0 or 1.")
         values[unit] = lookup[meaning(value)]

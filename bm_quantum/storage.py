@@ -109,7 +109,9 @@ def read_arrays(file: BinaryIO) -> dict[str, np.ndarray]:
     """Read an .npz file, refusing one that would unpack past the limit."""
     arrays = {}
     with zipfile.ZipFile(file) as archive:
-        check_limit("unpacked bytes", sum(entry.file_size for entry in archive.infolist()), MAX_UNPACKED_BYTES)
+        check_limit(
+            "unpacked bytes", sum(entry.file_size for entry in archive.infolist()), MAX_UNPACKED_BYTES
+        )
         for entry in archive.infolist():
             with archive.open(entry) as member:
                 arrays[entry.filename.removesuffix(".npy")] = read_array(member, entry.file_size)

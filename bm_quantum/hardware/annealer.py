@@ -70,12 +70,18 @@ class Annealer(dimod.Sampler):
         if chain_strength is not None:
             self.chain_strength = check_number("chain_strength", chain_strength, positive=True)
         if qpu is not None and not (hasattr(qpu, "nodelist") and hasattr(qpu, "edgelist")):
-            raise InputError(f"qpu must be a structured sampler, such as DWaveSampler(), not {type(qpu).__name__}.")
+            raise InputError(
+                f"qpu must be a structured sampler, such as DWaveSampler(), not {type(qpu).__name__}."
+            )
         self.qpu = service.connect() if qpu is None else qpu
         self._submitter = Submitter(self.qpu, self.budget, check_number("retry_delay", retry_delay))
         self._station = Station(self._submitter, self.chain_strength)
         self._folder, self._defaults, self._lock = folder, parameters, threading.RLock()
-        self.name = "simulated-qpu" if self.device.properties.get("simulated") and not hasattr(self.qpu, "client") else "qpu"
+        self.name = (
+            "simulated-qpu"
+            if self.device.properties.get("simulated") and not hasattr(self.qpu, "client")
+            else "qpu"
+        )
         check_parameters(self.device, parameters)
         with self._own_folder():
             pass  # reads what was spent there before
@@ -96,7 +102,9 @@ class Annealer(dimod.Sampler):
     @property
     def parameters(self) -> dict[str, list[str]]:
         managed = {"auto_scale", "answer_mode", "max_answers", "fast_anneal", "initial_state"}
-        return {name: [] for name in ("num_reads", "seed", "top_up", *sorted(self.device.parameters - managed))}
+        return {
+            name: [] for name in ("num_reads", "seed", "top_up", *sorted(self.device.parameters - managed))
+        }
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -108,7 +116,13 @@ class Annealer(dimod.Sampler):
         return {"refine_sweeps": self.refine_sweeps, "chain_strength": self.chain_strength, **self._defaults}
 
     def sample(
-        self, bqm: dimod.BinaryQuadraticModel, *, num_reads: int = 1000, seed: Seed = None, top_up: bool = True, **parameters: Any
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        *,
+        num_reads: int = 1000,
+        seed: Seed = None,
+        top_up: bool = True,
+        **parameters: Any,
     ) -> dimod.SampleSet:
         """Draw `num_reads` states, or refuse before anything is spent.
 
@@ -121,7 +135,9 @@ class Annealer(dimod.Sampler):
         self.remove_unknown_kwargs(**{name: parameters[name] for name in parameters.keys() - known.keys()})
         request, rng = self._request(network, labels, num_reads, top_up, known), random_generator(seed)
         if not labels:
-            draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
+            draws = Draws(
+                np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name}
+            )
             return make_sampleset(draws, network, labels, offset, bqm.vartype)
         with self._lock, self._own_folder():
             before = set(self._submitter.ledger.entries)
@@ -143,7 +159,14 @@ class Annealer(dimod.Sampler):
         draws = self._refine(network, Draws(states, len(rows), info), request.heat, rng)
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
 
-    def dry_run(self, bqm: dimod.BinaryQuadraticModel, num_reads: int = 1000, *, top_up: bool = True, **parameters: Any) -> Quote:
+    def dry_run(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        num_reads: int = 1000,
+        *,
+        top_up: bool = True,
+        **parameters: Any,
+    ) -> Quote:
         """The layout, jobs and seconds that `sample` would take. Nothing is submitted."""
         labels, network, _ = from_bqm(bqm)
         if not labels:
@@ -154,7 +177,9 @@ class Annealer(dimod.Sampler):
     def layout(self, bqm: dimod.BinaryQuadraticModel) -> Layout:
         return self.dry_run(bqm, 1).layout
 
-    def headroom(self, bqm: dimod.BinaryQuadraticModel, seed: Seed = None, **parameters: Any) -> tuple[float, float]:
+    def headroom(
+        self, bqm: dimod.BinaryQuadraticModel, seed: Seed = None, **parameters: Any
+    ) -> tuple[float, float]:
         """The most that the BQM could be multiplied by and still fit the device, and the largest weight that does.
 
         This needs the temperature, so it pays for the probe if there has been none.
@@ -169,7 +194,9 @@ class Annealer(dimod.Sampler):
     def recording(self, folder: PathLike) -> AbstractContextManager[None]:
         """Meanwhile keep the ledger and the reads in `folder`."""
         if self._folder is not None:
-            raise InputError(f"This Annealer keeps its records in {self._folder}; give a folder to it or to fit, not both.")
+            raise InputError(
+                f"This Annealer keeps its records in {self._folder}; give a folder to it or to fit, not both."
+            )
         return self._submitter.recording(folder)
 
     def close(self) -> None:
@@ -181,12 +208,16 @@ class Annealer(dimod.Sampler):
         return self
 
     def __reduce__(self) -> Any:
-        raise InputError("An Annealer holds an account and a budget, so it cannot be pickled or sent to a process.")
+        raise InputError(
+            "An Annealer holds an account and a budget, so it cannot be pickled or sent to a process."
+        )
 
     def __repr__(self) -> str:
         return f"<Annealer on {self.device.name}: {self.spent:.3f} of {self.budget:g} QPU seconds spent>"
 
-    def _request(self, network: Network, labels: Any, num_reads: int, top_up: bool, parameters: dict[str, Any]) -> Request:
+    def _request(
+        self, network: Network, labels: Any, num_reads: int, top_up: bool, parameters: dict[str, Any]
+    ) -> Request:
         if parameters.get("auto_scale") is False:
             del parameters["auto_scale"]
         check_parameters(self.device, parameters := self._defaults | parameters)
@@ -201,7 +232,9 @@ class Annealer(dimod.Sampler):
             try:
                 return action()
             except GraphChanged:
-                logger.warning("The working graph of %s changed; laying out and calibrating again.", self.device.name)
+                logger.warning(
+                    "The working graph of %s changed; laying out and calibrating again.", self.device.name
+                )
         raise HardwareError(f"The working graph of {self.device.name} keeps changing; try again later.")
 
     def _refine(self, network: Network, draws: Draws, heat: float, rng: np.random.Generator) -> Draws:

@@ -93,7 +93,9 @@ def read_ledger(path: PathLike) -> dict[str, Entry]:
         header, *lines = [json.loads(line) for line in file.read().split(b"\n")[:-1]]
         check_stamp(path, header, "ledger", VERSION)
         entries = [Entry(**line) for line in lines]
-        if not all(0 <= entry.seconds < math.inf and entry.job.replace("-", "").isalnum() for entry in entries):
+        if not all(
+            0 <= entry.seconds < math.inf and entry.job.replace("-", "").isalnum() for entry in entries
+        ):
             raise ValueError("an entry is not a job with its seconds")
         return {entry.job: entry for entry in entries}
 

@@ -42,7 +42,9 @@ def centred_adam_step(
         momentum[index] += np.float32(1 - MOMENTUM_DECAY) * (slope - momentum[index])
         # The small term keeps both averages clear of denormal numbers, which are very slow.
         momentum[index] += np.float32(1e-20)
-        variance[index] += np.float32(1 - VARIANCE_DECAY) * (slope * slope - variance[index]) + np.float32(1e-20)
+        variance[index] += np.float32(1 - VARIANCE_DECAY) * (slope * slope - variance[index]) + np.float32(
+            1e-20
+        )
         scale = np.float32(rate) / (np.float32(math.sqrt(variance[index])) + np.float32(_EPSILON))
         moved, pull = parameters[index] + scale * momentum[index], scale * l1 * (index >= size)
         result[index] = max(moved - pull, 0.0) + min(moved + pull, 0.0)

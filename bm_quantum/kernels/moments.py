@@ -20,7 +20,9 @@ class MomentCounter:
     Where the smoothed units have only clamped neighbours, this is the closed-form expectation.
     """
 
-    def __init__(self, topology: Topology, smoothed: np.ndarray | None = None, *, owners: np.ndarray | None = None):
+    def __init__(
+        self, topology: Topology, smoothed: np.ndarray | None = None, *, owners: np.ndarray | None = None
+    ):
         self.smoothed = np.zeros(topology.num_units, bool) if smoothed is None else smoothed.copy()
         if owners is None:
             only_first = self.smoothed[topology.first] & ~self.smoothed[topology.second]

@@ -65,8 +65,12 @@ def train(plan: Plan, state: State) -> Iterator[State]:
 
 def _update(plan: Plan, state: State, gradient: np.ndarray) -> None:
     state.updates += 1
-    rate = plan.learning_rate * state.caution * (rate_schedule(state.step / plan.steps) if plan.decays else 1.0)
+    rate = (
+        plan.learning_rate * state.caution * (rate_schedule(state.step / plan.steps) if plan.decays else 1.0)
+    )
     rate *= math.sqrt(1 - VARIANCE_DECAY**state.updates) / (1 - MOMENTUM_DECAY**state.updates)
     graph = (plan.topology.first, plan.topology.second, state.centres, plan.pseudo_counts)
     limits = (plan.l1, state.l2, state.weight_limit or math.inf)
-    state.parameters = centred_adam_step(*graph, state.parameters, gradient, state.momentum, state.variance, rate, *limits)
+    state.parameters = centred_adam_step(
+        *graph, state.parameters, gradient, state.momentum, state.variance, rate, *limits
+    )

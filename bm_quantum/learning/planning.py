@@ -57,7 +57,9 @@ def make_plan(
     if schedule is None:
         negative = _local_phase(model, source, settings, positive)
     elif settings.cd:
-        raise InputError(f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.')
+        raise InputError(
+            f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.'
+        )
     else:
         steps = settings.steps or schedule.submissions * STEPS_PER_SUBMISSION
         negative = ReusedReads(graph, source, schedule, steps)
@@ -72,7 +74,10 @@ def make_plan(
     elif settings.l2 is None and held_out:
         parts = zip(("training", "other"), penalty.split(rows, held_out, rng), strict=True)
         training, other = (PositivePhase(name, graph, part, batch_size, rng) for name, part in parts)
-        tuner, tuning_steps = penalty.PenaltyTuner(training, other, least), int(_SHARE_OF_STEPS_ON_A_SPLIT * steps)
+        tuner, tuning_steps = (
+            penalty.PenaltyTuner(training, other, least),
+            int(_SHARE_OF_STEPS_ON_A_SPLIT * steps),
+        )
 
     on, known = _count_on(rows)
     pseudo_counts = np.zeros(len(graph.labels))
@@ -91,7 +96,9 @@ def make_plan(
     )
 
 
-def first_state(model: BoltzmannMachine, rows: Rows, plan: Plan, settings: Settings, rng: np.random.Generator) -> State:
+def first_state(
+    model: BoltzmannMachine, rows: Rows, plan: Plan, settings: Settings, rng: np.random.Generator
+) -> State:
     """Start from the model's own parameters or, if they are all zero, from the data's means."""
     graph, size = model.graph, len(model.labels)
     on, known = _count_on(rows)
@@ -105,7 +112,9 @@ def first_state(model: BoltzmannMachine, rows: Rows, plan: Plan, settings: Setti
     first, second = graph.topology.first, graph.topology.second
     spread = 0.3 / math.sqrt(max(1, np.diff(graph.topology.adjacency.starts).max()))
     weights = rng.normal(0, spread, len(first)) * (graph.is_hidden[first] | graph.is_hidden[second])
-    pull = np.bincount(first, weights * centres[second], size) + np.bincount(second, weights * centres[first], size)
+    pull = np.bincount(first, weights * centres[second], size) + np.bincount(
+        second, weights * centres[first], size
+    )
     state = State.at(np.concatenate([logit(centres) - pull, weights]), centres, l2, rng)
     if isinstance(plan.negative, ReusedReads) and plan.positive.is_constant and plan.tuner is None:
         return State.at(_pseudo_likelihood_fit(model, rows, plan, state), centres, l2, rng)
@@ -122,7 +131,9 @@ def _pseudo_likelihood_fit(model: BoltzmannMachine, rows: Rows, plan: Plan, stat
     return state.parameters
 
 
-def _local_phase(model: BoltzmannMachine, source: Source, settings: Settings, positive: PositivePhase) -> NegativePhase:
+def _local_phase(
+    model: BoltzmannMachine, source: Source, settings: Settings, positive: PositivePhase
+) -> NegativePhase:
     graph, sampler = model.graph, source.sampler
     network = Network(graph.topology, model.network.parameters)
     if isinstance(sampler, ExactSampler) and not settings.cd:

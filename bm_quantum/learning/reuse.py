@@ -39,7 +39,9 @@ class Schedule:
     seconds: float
 
 
-def plan_schedule(model: BoltzmannMachine, source: Source, steps: int | None, num_reads: int | None) -> Schedule:
+def plan_schedule(
+    model: BoltzmannMachine, source: Source, steps: int | None, num_reads: int | None
+) -> Schedule:
     """Ask for what the problem needs, or as much of that as the budget allows."""
     size = math.sqrt(len(model.network.parameters))
     wanted = round(max(20, 1.2 * size) if model.hidden else max(6, 0.8 * size))
@@ -104,7 +106,9 @@ class ReusedReads:
         meter, labels = self._source.meter, self._graph.labels
         try:
             if meter is not None:
-                headroom, state.weight_limit = meter.headroom(to_bqm(network, labels), state.rng, **self._source.options)
+                headroom, state.weight_limit = meter.headroom(
+                    to_bqm(network, labels), state.rng, **self._source.options
+                )
                 # Weights are bounded at every step, so what is left to shrink is slight, and reweighting undoes it.
                 network = network.scaled(min(1.0, headroom))
             draws = self._source.draw(network, labels, self._schedule.num_reads, state.rng, at_most=True)
@@ -114,7 +118,10 @@ class ReusedReads:
                 raise
             state.stop_reason, state.reads = "the budget is spent", None
             return
-        state.reads, state.read_energies = draws.states, self._energies(network, draws.states, draws.num_reads)
+        state.reads, state.read_energies = (
+            draws.states,
+            self._energies(network, draws.states, draws.num_reads),
+        )
         state.submissions += 1
         state.next_submission = state.submissions * self._steps // self._schedule.submissions
         state.notes |= {name: draws.info[name] for name in _NOTES if name in draws.info and meter is not None}

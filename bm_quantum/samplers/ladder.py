@@ -50,10 +50,17 @@ class Ladder:
         energies = gibbs.energies(without_base(network, base), self.states.reshape(rungs * blocks, units))
         self.renewed[0] = ALL_LANES
         for parity in range(min(2, rungs - 1)):
-            self._swap(slice(parity, rungs - 1, 2), slice(parity + 1, rungs, 2), energies.reshape(rungs, -1), rng)
+            self._swap(
+                slice(parity, rungs - 1, 2), slice(parity + 1, rungs, 2), energies.reshape(rungs, -1), rng
+            )
 
     def sweep(
-        self, sampler: ChainSampler, network: Network, rng: np.random.Generator, num_sweeps: int, base: np.ndarray | None = None
+        self,
+        sampler: ChainSampler,
+        network: Network,
+        rng: np.random.Generator,
+        num_sweeps: int,
+        base: np.ndarray | None = None,
     ) -> None:
         rungs, blocks, units = self.states.shape
         flat = self.states.reshape(rungs * blocks, units)

@@ -15,7 +15,12 @@ _ROUNDS = 12
 
 
 def thermal_reads(
-    topology: Topology, fields: np.ndarray, couplings: np.ndarray, is_chain: np.ndarray, num_reads: int, rng: np.random.Generator
+    topology: Topology,
+    fields: np.ndarray,
+    couplings: np.ndarray,
+    is_chain: np.ndarray,
+    num_reads: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """0/1 rows from exp(−h·s − Σ J s s).
 
@@ -30,7 +35,10 @@ def thermal_reads(
     start = _draw_parts(from_spins(contracted, np.bincount(chains, fields), merged)[0], num_reads, rng)
 
     states = np.ascontiguousarray(start[:, chains])
-    network, outside = from_spins(topology, fields, couplings)[0], from_spins(topology, fields, couplings * between)[0]
+    network, outside = (
+        from_spins(topology, fields, couplings)[0],
+        from_spins(topology, fields, couplings * between)[0],
+    )
     for _ in range(_ROUNDS):
         gibbs.sweep(network, states, rng, 2)
         flip_clusters(outside, chains, states, rng)

@@ -1,0 +1,40 @@
+"""Wall-clock timing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+
+Row = dict[str, str]
+
+
+def timed(action: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return action(*arguments, **options), time.perf_counter() - began
+
+
+def best_seconds(action: Callable[..., Any], *arguments: Any, repeats: int = 3, **options: Any) -> float:
+    """The quickest of some calls, the first of which warms up."""
+    return min(timed(action, *arguments, **options)[1] for _ in range(repeats))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(threads)
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{1000 * seconds:.3g} ms"
+        if seconds < 0.9995
+        else f"{seconds:.3g} s"
+        if seconds < 999
+        else f"{seconds:.0f} s"
+    )
