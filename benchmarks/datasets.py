@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dimod
-import networkx as nx
 import numpy as np
 import scipy.io
 
@@ -41,19 +40,6 @@ def _mnist(folder: Path) -> Splits:
 def retina(folder: Path) -> np.ndarray:
     """Spikes, shaped (repeats, bins, cells)."""
     return scipy.io.loadmat(folder / "neural" / "retina.mat")["bint"].swapaxes(1, 2).astype(np.int8)
-
-
-def bars_and_stripes(side: int = 4) -> np.ndarray:
-    bars = [np.tile(line, (side, 1)) for line in itertools.product((0, 1), repeat=side)]
-    return np.unique([image.ravel() for bar in bars for image in (bar, bar.T)], axis=0).astype(np.int8)
-
-
-def spin_glass(graph: nx.Graph, seed: int = 0, strength: float = 1.0) -> dimod.BinaryQuadraticModel:
-    """Gaussian couplings and fields, scaled so that a spin's field is about `strength`."""
-    graph, rng = nx.convert_node_labels_to_integers(graph), np.random.default_rng(seed)
-    scale = strength / math.sqrt(2 * graph.number_of_edges() / len(graph))
-    links = (*np.array(graph.edges).T, rng.normal(0, scale, graph.number_of_edges()))
-    return dimod.BinaryQuadraticModel.from_numpy_vectors(rng.normal(0, scale, len(graph)), links, 0, "SPIN")
 
 
 def uai_model(path: Path) -> tuple[bmq.BoltzmannMachine, float]:

@@ -1,11 +1,8 @@
 """Wall-clock timing."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
-
-import numba
 
 Row = dict[str, str]
 
@@ -18,16 +15,6 @@ def timed(action: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[
 def best_seconds(action: Callable[..., Any], *arguments: Any, repeats: int = 3, **options: Any) -> float:
     """The quickest of some calls, the first of which warms up."""
     return min(timed(action, *arguments, **options)[1] for _ in range(repeats))
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    threads = numba.get_num_threads()
-    numba.set_num_threads(1)
-    try:
-        yield
-    finally:
-        numba.set_num_threads(threads)
 
 
 def duration(seconds: float) -> str:

@@ -29,3 +29,13 @@ class HardwareError(Error):
 
 class BudgetError(HardwareError):
     """The request would cost more QPU time than is left. It was not submitted."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+def missing_extra(extra: str, feature: str) -> MissingExtraError:
+    return MissingExtraError(
+        f'{feature} needs the {extra} extra. In a clone of the project, run: pip install ".[{extra}]"'
+    )

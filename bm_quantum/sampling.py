@@ -1,42 +1,27 @@
-"""Choose a sampler by name or by object, and sample a model with it."""
+"""Sample a model, or see what that would cost."""
 
-import logging
-import sys
-from collections.abc import Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dimod
 import numpy as np
 
+from bm_quantum.choice import choose_sampler, require_annealer
 from bm_quantum.data.cells import NO, YES, meaning
-from bm_quantum.errors import BudgetError, HardwareError, InputError
+from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import ALL_LANES
-from bm_quantum.limits import Seed, check_number, check_reads, random_generator
+from bm_quantum.kernels.network import Network
+from bm_quantum.limits import Seed, check_reads, random_generator
+from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Label
 from bm_quantum.model.machine import BoltzmannMachine, check_model
-from bm_quantum.samplers.chains import GibbsSampler, NealSampler
-from bm_quantum.samplers.exact import ExactSampler
 from bm_quantum.samplers.samplesets import Draws, make_sampleset
-from bm_quantum.samplers.source import Source, is_metered, layers
-from bm_quantum.samplers.tempering import TemperingSampler
 
 if TYPE_CHECKING:
-    from bm_quantum.hardware.annealer import Annealer
     from bm_quantum.hardware.costs import Quote
 
 __all__ = ["dry_run", "native_machine", "sample"]
-
-LOCAL_SAMPLERS = {
-    "gibbs": GibbsSampler,
-    "tempering": TemperingSampler,
-    "neal": NealSampler,
-    "exact": ExactSampler,
-}
-NAMES = (*LOCAL_SAMPLERS, "qpu", "simulated-qpu", "auto")
-
-logger = logging.getLogger("bm_quantum")
 
 
 def sample(
@@ -57,12 +42,8 @@ def sample(
         budget: Seconds of QPU access time, for a sampler given by name.
         options: Passed to the sampler, such as `num_sweeps` or `annealing_time`.
     """
-    check_model(model)
-    num_reads, rng = check_reads(num_reads, len(model.labels)), random_generator(seed)
-    values = _clamp_values(model, {} if clamp is None else clamp)
-    free = values < 0
-    network = model.network if free.all() else model.network.clamped(values)
-    labels = model.labels if free.all() else [model.labels[unit] for unit in np.flatnonzero(free)]
+    network, labels, values = _unclamped_part(model, clamp)
+    num_reads, rng, free = check_reads(num_reads, len(model.labels)), random_generator(seed), values < 0
     source = choose_sampler(sampler, budget=budget, options=options, model=model)
     draws = source.draw(network, labels, num_reads, rng) if free.any() else None
     if draws is None or not free.all():
@@ -77,14 +58,14 @@ def dry_run(
     sampler: Any = "qpu",
     *,
     num_reads: int = 1000,
+    clamp: Mapping[Label, Any] | None = None,
     budget: float | None = None,
     **options: Any,
 ) -> "Quote":
     """The layout, jobs and QPU seconds that `sample` would take. Nothing is submitted."""
-    check_model(model)
-    return require_annealer(choose_sampler(sampler, budget=budget)).dry_run(
-        model.to_bqm(), num_reads, **options
-    )
+    network, labels, _ = _unclamped_part(model, clamp)
+    source = choose_sampler(sampler, budget=budget, options=options)
+    return require_annealer(source).dry_run(to_bqm(network, labels), num_reads, **source.options)
 
 
 def native_machine(visible: Any, hidden: int | None = None, sampler: Any = "qpu") -> BoltzmannMachine:
@@ -101,88 +82,13 @@ def native_machine(visible: Any, hidden: int | None = None, sampler: Any = "qpu"
     return BoltzmannMachine.from_graph(graph, hidden_units)
 
 
-def require_annealer(source: Source) -> "Annealer":
-    from bm_quantum.hardware.annealer import Annealer
-
-    if not isinstance(source.meter, Annealer):
-        reason = f" ({source.fallback})" if source.fallback else ""
-        raise InputError(f'{source.name} uses no QPU{reason}. Choose "qpu", "simulated-qpu" or an Annealer.')
-    return source.meter
-
-
-def check_sampler_name(name: str, names: tuple[str, ...] = NAMES) -> None:
-    if name not in names:
-        guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name.lower(), names, 1))
-        raise InputError(f"There is no sampler {name!r}.{guess} The names are {', '.join(names)}.")
-
-
-def choose_sampler(
-    sampler: Any,
-    *,
-    budget: float | None = None,
-    options: Mapping[str, Any] | None = None,
-    model: BoltzmannMachine | None = None,
-) -> Source:
-    """Settle on a sampler for a whole run. "auto" checks that the QPU can hold `model`."""
-    options = dict(options or {})
-    limit = {} if budget is None else {"budget": check_number("budget", budget)}
-    if not isinstance(sampler, str):
-        return _adopt(sampler, limit, options)
-    check_sampler_name(sampler)
-    if sampler in LOCAL_SAMPLERS:
-        return Source(sampler, LOCAL_SAMPLERS[sampler](), options=options)
-
-    from bm_quantum.hardware.annealer import Annealer
-
-    if sampler == "simulated-qpu":
-        from bm_quantum.simulator.qpu import SimulatedQPU
-
-        return Source(sampler, Annealer(SimulatedQPU(), **limit), options=options)
-    try:
-        annealer = Annealer(**limit)
-        if sampler == "auto" and model is not None:
-            annealer.dry_run(model.to_bqm(), 1)
-    except HardwareError as error:
-        if sampler == "qpu" or isinstance(error, BudgetError):
-            raise
-        logger.warning('"auto" is using neal, because no QPU is usable: %s', error)
-        kept = {name: value for name, value in options.items() if name in NealSampler.options}
-        return Source("neal", NealSampler(), fallback=str(error), options=kept)
-    return Source("qpu", annealer, options=options)
-
-
-def _adopt(sampler: Any, limit: dict[str, float], options: dict[str, Any]) -> Source:
-    """Take a user's own sampler, unless its answers cannot be draws or its spending has no bound."""
-    if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
-        raise InputError(
-            f"sampler must be one of {', '.join(NAMES)}, or a dimod.Sampler object, not {sampler!r}."
-        )
-    name, stack = getattr(sampler, "name", None) or type(sampler).__name__, list(layers(sampler))
-    if any(isinstance(layer, dimod.ExactSolver) for layer in stack):
-        raise InputError('dimod.ExactSolver lists each state once, which is no sample. Use "exact".')
-    if any(is_metered(layer) for layer in stack):
-        if limit:
-            raise InputError("This Annealer has a budget of its own; set it with Annealer(budget=...).")
-        return Source(name, sampler, options=options)
-    categories = [(getattr(layer, "properties", None) or {}).get("category") for layer in stack]
-    if categories[0] == "qpu" and isinstance(sampler, dimod.Structured) and len(stack) == 1:
-        from bm_quantum.hardware.annealer import Annealer
-
-        annealer = Annealer(sampler, **limit)
-        return Source(annealer.name, annealer, options=options)
-    if {"qpu", "hybrid"} & set(categories):
-        raise InputError(
-            f"{name} would spend solver time with no budget, on reads at an unknown temperature. "
-            "Pass Annealer(DWaveSampler()), which embeds, calibrates and keeps a budget."
-        )
-    ocean = sys.modules.get("dwave.samplers")
-    if (
-        ocean
-        and type(sampler) is ocean.SimulatedAnnealingSampler
-        and options.keys() <= set(NealSampler.options)
-    ):
-        return Source("neal", NealSampler(sampler), options=options)
-    return Source(name, sampler, options=options)
+def _unclamped_part(model: BoltzmannMachine, clamp: Any) -> tuple[Network, Sequence[Label], np.ndarray]:
+    """The network and labels of the free units, and every unit's clamped value."""
+    check_model(model)
+    values = _clamp_values(model, {} if clamp is None else clamp)
+    if (values < 0).all():
+        return model.network, model.labels, values
+    return model.network.clamped(values), [model.labels[unit] for unit in np.flatnonzero(values < 0)], values
 
 
 def _clamp_values(model: BoltzmannMachine, clamp: Any) -> np.ndarray:

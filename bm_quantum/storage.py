@@ -127,3 +127,33 @@ def read_array(file: Any, size: int) -> np.ndarray:
         raise ValueError("an array is cut short")
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
+
+
+def open_journal(path: Path, kind: str, version: int, header: Mapping[str, Any]) -> None:
+    """Make ready a file of JSON lines, the first of which is its header."""
+    if not path.exists():
+        with atomic_write(path) as file:
+            file.write(json.dumps({**format_stamp(kind, version), **header}).encode() + b"\n")
+    with read_journal(path, kind, version):
+        os.truncate(path, path.read_bytes().rindex(b"\n") + 1)
+
+
+def append_to_journal(path: Path, entry: Mapping[str, Any]) -> None:
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(json.dumps(entry).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        os.truncate(path, size)
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def read_journal(path: PathLike, kind: str, version: int) -> Iterator[tuple[dict[str, Any], list[Any]]]:
+    """Yield the header and entries. A last line cut short by a crash never took effect, and is left out."""
+    with reading(path, kind) as file:
+        header, *lines = file.read(MAX_UNPACKED_BYTES).split(b"\n")[:-1]
+        check_stamp(path, json.loads(header), kind, version)
+        yield json.loads(header), [json.loads(line) for line in lines]

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bm_quantum.errors import InputError
-from bm_quantum.model.graph import Column
+from bm_quantum.model.graph import Column, Label
+from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.storage import PathLike, atomic_write
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".npy", ".parquet")
@@ -33,11 +34,15 @@ def in_users_words(rows: np.ndarray, coding: Sequence[Column]) -> pd.DataFrame:
     return frame.set_axis(pd.Index([column.name for column in coding], tupleize_cols=False), axis=1)
 
 
-def check_table_path(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in TABLE_SUFFIXES:
-        raise InputError(
-            f"Cannot tell how to write {path}; end its name with one of {', '.join(TABLE_SUFFIXES)}."
-        )
+def columns_of(model: BoltzmannMachine, units: Sequence[Label]) -> list[Column]:
+    """How each unit appears in a table."""
+    coded = dict(zip(model.visible, model.coding or (), strict=False))
+    return [coded.get(unit, Column(unit, 0, 1)) for unit in units]
+
+
+def check_table_path(path: PathLike, suffixes: Sequence[str] = TABLE_SUFFIXES) -> None:
+    if Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"Cannot tell how to write {path}; end its name with one of {', '.join(suffixes)}.")
 
 
 def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:

@@ -131,9 +131,7 @@ class Annealer(dimod.Sampler):
             parameters: Passed to the solver.
         """
         labels, network, offset = from_bqm(bqm)
-        known = {name: parameters[name] for name in parameters.keys() & self.device.parameters}
-        self.remove_unknown_kwargs(**{name: parameters[name] for name in parameters.keys() - known.keys()})
-        request, rng = self._request(network, labels, num_reads, top_up, known), random_generator(seed)
+        request, rng = self._request(network, labels, num_reads, top_up, parameters), random_generator(seed)
         if not labels:
             draws = Draws(
                 np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name}

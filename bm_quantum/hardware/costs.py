@@ -1,7 +1,7 @@
 """What a request will cost, and how it splits into jobs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bm_quantum.errors import InputError
@@ -36,6 +36,10 @@ class Quote:
     @property
     def affordable(self) -> bool:
         return self.seconds <= self.remaining
+
+    def repeated(self, times: int) -> "Quote":
+        seconds = self.calibration_seconds + times * (self.seconds - self.calibration_seconds)
+        return replace(self, jobs=self.jobs * times, seconds=seconds)
 
     def __repr__(self) -> str:
         layout, verdict = self.layout, "within" if self.affordable else "PAST"

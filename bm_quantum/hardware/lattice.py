@@ -54,3 +54,17 @@ def shifted_copies(device: Device, qubits: np.ndarray) -> Iterator[np.ndarray]:
     inside = ((moved >= 0) & (moved < np.array(sizes)[:, None])).all(axis=(1, 2))
     copies = position[np.ravel_multi_index(tuple(moved[inside].swapaxes(0, 1)), sizes)]
     yield from copies[(copies >= 0).all(axis=1)]
+
+
+def qubit_positions(device: Device) -> np.ndarray:
+    """Where Ocean draws each qubit; on a graph of no known family, around a circle."""
+    if device.family not in ("pegasus", "zephyr", "chimera"):
+        angles = np.linspace(0, 2 * np.pi, len(device.qubits), endpoint=False)
+        return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    import dwave.graphs
+
+    graph = getattr(dwave.graphs, f"{device.family}_graph")(
+        *device.shape or (), node_list=device.qubits, edge_list=[]
+    )
+    places = getattr(dwave.graphs, f"{device.family}_layout")(graph)
+    return np.array([places[qubit] for qubit in device.qubits])

@@ -1,15 +1,12 @@
 """The account of QPU time. A job is written down before it is sent, and counts as spent until shown otherwise."""
 
-import json
 import math
-import os
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from bm_quantum.errors import BudgetError, InputError
-from bm_quantum.storage import PathLike, atomic_write, check_stamp, format_stamp, reading
+from bm_quantum.errors import BudgetError
+from bm_quantum.storage import PathLike, append_to_journal, open_journal, read_journal
 
 VERSION = 1
 FILE_NAME = "ledger.jsonl"
@@ -63,13 +60,8 @@ class Ledger:
 
     def open(self, folder: Path) -> None:
         """Count what the folder's ledger holds, and from now on write there."""
-        path = folder / FILE_NAME
-        if path.exists():
-            self.entries |= read_ledger(path)
-            os.truncate(path, path.read_bytes().rindex(b"\n") + 1)
-        else:
-            with atomic_write(path) as file:
-                file.write(_line(format_stamp("ledger", VERSION)))
+        open_journal(path := folder / FILE_NAME, "ledger", VERSION, {})
+        self.entries |= read_ledger(path)
         self._path = path
 
     def close(self) -> None:
@@ -77,21 +69,13 @@ class Ledger:
 
     def _write(self, entry: Entry) -> None:
         if self._path is not None:
-            try:
-                with self._path.open("ab") as file:
-                    file.write(_line(vars(entry)))
-                    file.flush()
-                    os.fsync(file.fileno())
-            except OSError as error:
-                raise InputError(f"Cannot write {self._path}: {error.strerror}.") from error
+            append_to_journal(self._path, vars(entry))
         self.entries[entry.job] = entry
 
 
 def read_ledger(path: PathLike) -> dict[str, Entry]:
-    """Each job's latest entry. A last line cut short by a crash never took effect, and is left out."""
-    with reading(path, "ledger") as file:
-        header, *lines = [json.loads(line) for line in file.read().split(b"\n")[:-1]]
-        check_stamp(path, header, "ledger", VERSION)
+    """Each job's latest entry."""
+    with read_journal(path, "ledger", VERSION) as (_, lines):
         entries = [Entry(**line) for line in lines]
         if not all(
             0 <= entry.seconds < math.inf and entry.job.replace("-", "").isalnum() for entry in entries
@@ -100,5 +84,6 @@ def read_ledger(path: PathLike) -> dict[str, Entry]:
         return {entry.job: entry for entry in entries}
 
 
-def _line(values: dict[str, Any]) -> bytes:
-    return json.dumps(values).encode() + b"\n"
+def spent_in(folder: Path) -> float:
+    path = folder / FILE_NAME
+    return math.fsum(entry.seconds for entry in read_ledger(path).values()) if path.exists() else 0.0

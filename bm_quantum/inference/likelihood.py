@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
 from bm_quantum.inference.estimate import Estimate
 from bm_quantum.inference.partition import DEFAULT_TOLERANCE, estimate_log_partition
@@ -26,19 +27,22 @@ def log_likelihood(
     method: str = "auto",
     tolerance: float = DEFAULT_TOLERANCE,
     effort: float = 1.0,
+    log_z: Estimate | None = None,
 ) -> Estimate:
     """The mean of log p(row), in nats, with each row's own in `.per_row`.
 
     A familiar row scores high and a novel one low. A row with gaps scores the chance of the values that
-    it has. The options are those of `log_partition`.
+    it has. The options are those of `log_partition`, whose earlier result can be given as `log_z`.
     """
     rows, rng = code_for(model, data).rows, random_generator(seed)
-    if method == "auto" and (exact := exact_method(model.network)):
+    if log_z is None and method == "auto" and (exact := exact_method(model.network)):
         log_z = Estimate(exact.log_partition() - model.offset, 0.0, True)
-    else:
+    elif log_z is None:
         some = rows[:: len(rows) // _ROWS_FOR_MEANS + 1]
         means = posterior.chances(model, some, np.arange(len(model.labels)), rng).mean(axis=0)
         log_z = estimate_log_partition(model, rng, method, tolerance, effort, means)
+    elif not isinstance(log_z, Estimate):
+        raise InputError(f"log_z must be what log_partition returned, not {log_z!r}.")
     informative = rows.max(axis=1, initial=GAP) != GAP
     per_row, variances = np.zeros(len(rows)), np.zeros(len(rows))
     if informative.any():

@@ -86,14 +86,14 @@ def chances(
 
 
 def draws(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One joint draw of each visible row's gaps."""
-    result = np.array(rows)
+    """One joint draw of each visible row's gaps and hidden units, as rows over all the units."""
+    result = np.array(model.graph.widen(rows, GAP))
     for part, wide, copies in _chain_passes(
-        model, rows, np.flatnonzero((rows == GAP).any(axis=1)), 4 * LANES
+        model, rows, np.flatnonzero((result == GAP).any(axis=1)), 4 * LANES
     ):
         states = _anneal_rows(model.network, wide, copies, rng)[0].states
         picked = np.arange(len(part)) * copies + rng.integers(copies, size=len(part))
-        result[part] = bits.unpack(bits.take(states, picked), len(part))[:, ~model.graph.is_hidden]
+        result[part] = bits.unpack(bits.take(states, picked), len(part))
     return result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from bm_quantum.data.coding import code_for, match_columns
+from bm_quantum.data.coding import GAP, code_for, match_columns
 from bm_quantum.data.table import as_table
 from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
@@ -25,7 +25,8 @@ def complete(model: BoltzmannMachine, data: Any, *, seed: Seed = None, draw: boo
     """
     rows, rng = code_for(model, data).rows, random_generator(seed)
     if draw:
-        filled = posterior.draws(model, rows, rng).astype(np.float64)
+        filled, has_gaps = rows.astype(np.float64), (rows == GAP).any(axis=1)
+        filled[has_gaps] = posterior.draws(model, rows[has_gaps], rng)[:, ~model.graph.is_hidden]
     else:
         filled = posterior.chances(model, rows, np.flatnonzero(~model.graph.is_hidden), rng)
     if not hasattr(data, "columns"):

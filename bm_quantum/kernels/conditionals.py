@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bm_quantum.kernels.enumeration import sum_states, count_low_bits
+from bm_quantum.kernels.enumeration import count_low_bits, sum_states
 from bm_quantum.kernels.network import Network
 from bm_quantum.kernels.runtime import kernel, spread
 

@@ -7,9 +7,9 @@ threading layers abort either when two threads call at once or after a fork.
 import functools
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numba
@@ -56,6 +56,17 @@ def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> 
         results.append(task(*ranges[first]))
         results.extend(other.result() for other in others)
     return results
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Meanwhile, kernels called from this thread use no other."""
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(threads)
 
 
 @functools.cache

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from bm_quantum.choice import choose_sampler
 from bm_quantum.data.coding import GAP, code_for
 from bm_quantum.errors import InputError
 from bm_quantum.folders import check_same_run, locked
 from bm_quantum.learning import checkpoint, run_folder
 from bm_quantum.learning.loop import Plan, train
-from bm_quantum.learning.planning import continues_chains, first_state, make_plan
+from bm_quantum.learning.planning import first_state, make_plan
 from bm_quantum.learning.positive import Rows
 from bm_quantum.learning.reuse import Schedule, plan_schedule
 from bm_quantum.learning.settings import Settings
@@ -24,7 +25,6 @@ from bm_quantum.model.archive import labels_to_json
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.model.parameters import real_array
 from bm_quantum.samplers.source import Source
-from bm_quantum.sampling import choose_sampler
 from bm_quantum.storage import PathLike
 
 __all__ = ["FitResult", "fit"]
@@ -122,7 +122,7 @@ def fit(
                 stack.enter_context(source.meter.recording(path))
         if stored and stored["schedule"]:
             run["schedule"] = stored["schedule"]
-        elif not continues_chains(source):
+        elif not source.continues_chains:
             run["schedule"] = asdict(plan_schedule(model, source, settings.steps, settings.num_chains))
         elif source.options:
             raise InputError(f"Training drives the {source.name} sampler itself; leave out sampler_options.")

@@ -15,6 +15,7 @@ from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.chains import ChainSampler
 from bm_quantum.samplers.exact import require_exact_method
 from bm_quantum.samplers.ladder import Ladder
+from bm_quantum.samplers.source import Source
 
 _STEPS_BETWEEN_CHECKS = 200
 _SWEEPS_OF_A_CHECK = 20
@@ -40,6 +41,20 @@ class ExactMoments:
 
     def moments(self, network: Network, state: State) -> np.ndarray:
         return require_exact_method(network).log_partition_and_moments()[1]
+
+
+class FreshReads:
+    """New draws for every gradient, for an optimiser that is not ours and so cannot wait for reads."""
+
+    name = "fresh reads"
+
+    def __init__(self, graph: Graph, source: Source, num_reads: int) -> None:
+        self._labels, self._source, self._num_reads = graph.labels, source, num_reads
+        self._count, self.work = MomentCounter(graph.topology), num_reads / LANES * graph.topology.sweep_work
+
+    def moments(self, network: Network, state: State) -> np.ndarray:
+        draws = self._source.draw(network, self._labels, self._num_reads, state.rng)
+        return self._count(network, draws.states, np.ones(draws.num_reads))
 
 
 class PseudoLikelihood:

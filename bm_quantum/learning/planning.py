@@ -8,7 +8,6 @@ from scipy.special import logit
 
 from bm_quantum.errors import InputError
 from bm_quantum.kernels.lanes import LANES
-from bm_quantum.kernels.network import Network
 from bm_quantum.learning import penalty
 from bm_quantum.learning.loop import Plan, train
 from bm_quantum.learning.monitor import Monitor
@@ -24,6 +23,7 @@ from bm_quantum.learning.reuse import STEPS_PER_SUBMISSION, ReusedReads, Schedul
 from bm_quantum.learning.settings import Settings, default_learning_rate, default_steps
 from bm_quantum.learning.state import State
 from bm_quantum.limits import check_reads
+from bm_quantum.model.graph import Graph
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.chains import ChainSampler, GibbsSampler
 from bm_quantum.samplers.enumeration import Enumeration
@@ -38,11 +38,6 @@ _SHARE_OF_STEPS_ON_A_SPLIT = 0.5
 _PSEUDO_LIKELIHOOD_STEPS, _PSEUDO_LIKELIHOOD_ROWS = 600, 16_384
 
 
-def continues_chains(source: Source) -> bool:
-    """Whether training can drive the sampler's arrays itself, or must ask it for batches of reads."""
-    return source.takes_arrays and isinstance(source.sampler, ChainSampler | TemperingSampler | ExactSampler)
-
-
 def make_plan(
     model: BoltzmannMachine,
     rows: Rows,
@@ -54,8 +49,11 @@ def make_plan(
 ) -> Plan:
     graph, batch_size = model.graph, settings.batch_size or _BATCH_SIZE
     positive = PositivePhase("all", graph, rows, batch_size, rng)
-    if schedule is None:
-        negative = _local_phase(model, source, settings, positive)
+    if schedule is None and settings.cd:
+        mover, chains = _chains(graph, source, settings.num_chains)
+        negative: NegativePhase = ContrastiveDivergence(graph, mover, positive, chains, settings.cd)
+    elif schedule is None:
+        negative = local_phase(model, source, settings.num_chains)
     elif settings.cd:
         raise InputError(
             f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.'
@@ -131,22 +129,20 @@ def _pseudo_likelihood_fit(model: BoltzmannMachine, rows: Rows, plan: Plan, stat
     return state.parameters
 
 
-def _local_phase(
-    model: BoltzmannMachine, source: Source, settings: Settings, positive: PositivePhase
-) -> NegativePhase:
-    graph, sampler = model.graph, source.sampler
-    network = Network(graph.topology, model.network.parameters)
-    if isinstance(sampler, ExactSampler) and not settings.cd:
-        return ExactMoments(network)
-    mover = sampler if isinstance(sampler, ChainSampler) else GibbsSampler()
+def local_phase(model: BoltzmannMachine, source: Source, num_chains: int | None) -> NegativePhase:
+    """Persistent chains, unless exact moments are asked for or are quicker."""
+    sampler, (mover, chains) = source.sampler, _chains(model.graph, source, num_chains)
+    is_quick = not num_chains and Enumeration(model.network).work <= _WORK_OF_QUICK_EXACT_MOMENTS
+    if isinstance(sampler, ExactSampler) or (isinstance(sampler, GibbsSampler) and is_quick):
+        return ExactMoments(model.network)
+    return PersistentChains(model.graph, mover, chains, tempered=isinstance(sampler, TemperingSampler))
+
+
+def _chains(graph: Graph, source: Source, num_chains: int | None) -> tuple[ChainSampler, int]:
+    """What moves the chains, and how many there are."""
+    mover = source.sampler if isinstance(source.sampler, ChainSampler) else GibbsSampler()
     affordable = _WORK_OF_THE_CHAINS / (graph.topology.sweep_work * mover.slowness)
-    chains = check_reads(settings.num_chains or LANES * int(np.clip(affordable, 4, 16)), len(graph.labels))
-    if settings.cd:
-        return ContrastiveDivergence(graph, mover, positive, chains, settings.cd)
-    is_quick = Enumeration(network).work <= _WORK_OF_QUICK_EXACT_MOMENTS
-    if isinstance(sampler, GibbsSampler) and is_quick and not settings.num_chains:
-        return ExactMoments(network)
-    return PersistentChains(graph, mover, chains, tempered=isinstance(sampler, TemperingSampler))
+    return mover, check_reads(num_chains or LANES * int(np.clip(affordable, 4, 16)), len(graph.labels))
 
 
 def _count_on(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

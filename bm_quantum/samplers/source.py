@@ -14,8 +14,11 @@ from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Label
+from bm_quantum.samplers.chains import ChainSampler
+from bm_quantum.samplers.exact import ExactSampler
 from bm_quantum.samplers.local import LocalSampler
 from bm_quantum.samplers.samplesets import Draws, read_sampleset
+from bm_quantum.samplers.tempering import TemperingSampler
 from bm_quantum.storage import PathLike
 
 
@@ -87,6 +90,11 @@ class Source:
     def takes_arrays(self) -> bool:
         # A subclass that has its own `sample` means it to be called.
         return isinstance(self.sampler, LocalSampler) and type(self.sampler).sample is LocalSampler.sample
+
+    @property
+    def continues_chains(self) -> bool:
+        """Whether training can drive the sampler's arrays itself, or must ask it for batches of reads."""
+        return self.takes_arrays and isinstance(self.sampler, ChainSampler | TemperingSampler | ExactSampler)
 
     def draw(
         self,

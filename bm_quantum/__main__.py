@@ -1,0 +1,5 @@
+import sys
+
+from bm_quantum.cli import main
+
+sys.exit(main())

@@ -1,0 +1,41 @@
+"""The `bm-quantum` command. Results go to standard output, and progress to standard error."""
+
+import logging
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from bm_quantum.cli.parser import build_parser
+from bm_quantum.errors import Error
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    logger, handler = logging.getLogger("bm_quantum"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING if options.quiet else logging.INFO)
+    try:
+        # Each command is imported only now, so that --help is quick.
+        status = pkgutil.resolve_name(f"bm_quantum.cli.{options.command}:run")(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (Error, OSError, UnicodeError) as error:
+        print(f"bm-quantum: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("bm-quantum: There is not enough memory; ask for fewer reads, rows or units.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        advice = {"train": " Go on with --resume.", "experiment": " Run it again to go on."}
+        print(f"\nbm-quantum: Interrupted.{advice.get(options.command, '')}", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+    return status or 0

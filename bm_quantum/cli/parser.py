@@ -1,0 +1,200 @@
+"""The command line's arguments. Nothing slow may be imported here."""
+
+import argparse
+import csv
+from typing import Any, NoReturn
+
+from bm_quantum import __version__
+
+_SAMPLERS = (
+    "gibbs (the default), tempering, neal, exact, qpu, simulated-qpu, or auto (qpu if one answers, else neal)"
+)
+_MODEL = "a model.npz, a dimod BQM file, or an Ising or QUBO problem as JSON"
+_DATA = "a table of two-valued columns: CSV, TSV, rows of digits, .gz, .npy, .npz, .parquet or .xlsx"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        "bm-quantum", description="Train and sample Boltzmann machines, on quantum annealers or locally."
+    )
+    parser.add_argument("--version", action="version", version=f"bm-quantum {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_arguments in _COMMANDS.items():
+        summary = add_arguments.__doc__ or ""
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        add_arguments(command)
+        command.add_argument("--quiet", action="store_true", help="show no progress")
+    return parser
+
+
+def _train(command: Any) -> None:
+    """Fit a machine to a table, and write model.npz, history.csv and report.html."""
+    command.add_argument("data", metavar="DATA", help=_DATA)
+    command.add_argument("--out", metavar="DIR", required=True, help="the run's folder")
+    command.add_argument(
+        "--resume", action="store_true", help="go on with the run in DIR, or start if it has none"
+    )
+    command.add_argument("--overwrite", action="store_true", help="replace the run in DIR")
+    _add_seed(command)
+    data = command.add_argument_group("data")
+    data.add_argument(
+        "--columns", type=names, metavar="A,B", help="keep these columns (from 0, if there is no header)"
+    )
+    data.add_argument("--validation", metavar="FILE", help="rows that tune the penalty and choose the model")
+    _add_threshold(data)
+    machine = command.add_argument_group("machine (by default fully connected, with no hidden units)")
+    machine.add_argument(
+        "--hidden", type=counts, metavar="N", help="hidden units of a restricted machine; 64,32 is a deep one"
+    )
+    shape = machine.add_mutually_exclusive_group()
+    shape.add_argument(
+        "--structure", choices=["full", "native"], help="link all units, or use the QPU's own graph"
+    )
+    shape.add_argument("--model", metavar="FILE", help="start from this model's graph and parameters")
+    learning = command.add_argument_group("learning (by default each is chosen for you)")
+    learning.add_argument("--steps", type=int, metavar="N", help="the number of updates")
+    learning.add_argument("--l1", type=float, default=0.0, metavar="X", help="the penalty on Σ|w|")
+    learning.add_argument("--l2", type=float, metavar="X", help="the penalty on Σw²/2")
+    learning.add_argument("--cd", type=int, metavar="K", help="use contrastive divergence with K sweeps")
+    _add_sampler(command)
+
+
+def _evaluate(command: Any) -> None:
+    """Print the mean log-likelihood of a table, in nats."""
+    _add_model_and_data(command)
+    _add_json(command)
+
+
+def _sample(command: Any) -> None:
+    """Draw states from a model."""
+    command.add_argument("model", metavar="MODEL", help=_MODEL)
+    command.add_argument("--reads", type=int, default=1000, metavar="N", help="how many (1000)")
+    command.add_argument(
+        "--out",
+        metavar="FILE",
+        help="a table (.csv, .tsv, .npy, .parquet) or a dimod SampleSet (.json); else CSV is printed",
+    )
+    command.add_argument("--all-units", action="store_true", help="put hidden units in a table too")
+    command.add_argument(
+        "--clamp", action="append", default=[], metavar="NAME=VALUE", help="hold a unit; may be repeated"
+    )
+    _add_seed(command)
+    _add_sampler(command).add_argument(
+        "--sweeps", type=int, metavar="N", help="run each read for just N sweeps"
+    )
+
+
+def _complete(command: Any) -> None:
+    """Fill each gap in a table with the chance that it is on."""
+    _add_model_and_data(command)
+    command.add_argument(
+        "--out", metavar="FILE", help="a table (.csv, .tsv, .npy, .parquet); else CSV is printed"
+    )
+    fill = command.add_mutually_exclusive_group()
+    fill.add_argument(
+        "--likeliest", action="store_true", help="fill in the likelier value, in the table's own words"
+    )
+    fill.add_argument(
+        "--draw", action="store_true", help="fill in a random completion, in the table's own words"
+    )
+
+
+def _convert(command: Any) -> None:
+    """Write a model in another form, with every state's energy kept."""
+    command.add_argument("model", metavar="MODEL", help=_MODEL)
+    forms = ["bqm", "ising", "qubo", "model"]
+    command.add_argument("--to", choices=forms, required=True, help="dimod's file, JSON, JSON, or our .npz")
+    command.add_argument("--out", metavar="FILE", required=True, help="where to write it")
+
+
+def _audit(command: Any) -> None:
+    """Test whether samples are a model's Boltzmann distribution, and find their temperature."""
+    command.add_argument("model", metavar="MODEL", help=_MODEL)
+    command.add_argument(
+        "samples",
+        metavar="SAMPLES",
+        help="a dimod SampleSet as JSON, a table of every unit, or a file of QPU reads",
+    )
+    command.add_argument(
+        "--beta", type=float, default=1.0, metavar="X", help="the inverse temperature to test for (1)"
+    )
+    _add_seed(command)
+    _add_json(command)
+
+
+def _experiment(command: Any) -> None:
+    """Run a spec's trials, and write results.csv and report.html. Run it again to resume."""
+    command.add_argument(
+        "spec", metavar="SPEC", help="a TOML file; one that names a sampler by import path runs that code"
+    )
+    command.add_argument("--out", metavar="DIR", required=True, help="the experiment's folder")
+    command.add_argument("--workers", type=int, metavar="N", help="local processes (one for each core)")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at this address")
+    command.add_argument("--retry", action="store_true", help="also run failed trials again, even paid ones")
+    command.add_argument(
+        "--dry-run", action="store_true", help="check the spec and list its trials, but run none"
+    )
+
+
+def _add_sampler(command: Any) -> Any:
+    group = command.add_argument_group("sampler")
+    group.add_argument("--sampler", default="gibbs", metavar="NAME", help=_SAMPLERS)
+    group.add_argument(
+        "--budget", type=float, metavar="SECONDS", help="the most QPU access time to spend (10)"
+    )
+    group.add_argument(
+        "--dry-run", action="store_true", help="show the layout, jobs and QPU seconds, but submit nothing"
+    )
+    group.add_argument(
+        "--refine-sweeps", type=int, metavar="N", help="local sweeps on each QPU read (16); 0 for none"
+    )
+    group.add_argument("--annealing-time", type=float, metavar="US", help="in microseconds")
+    return group
+
+
+def _add_model_and_data(command: Any) -> None:
+    command.add_argument("model", metavar="MODEL", help=_MODEL)
+    command.add_argument("data", metavar="DATA", help=_DATA)
+    command.add_argument(
+        "--columns", type=names, metavar="A,B", help="pick the model's columns, where names cannot"
+    )
+    _add_threshold(command)
+    _add_seed(command)
+
+
+def _add_threshold(command: Any) -> None:
+    command.add_argument(
+        "--threshold", type=float, metavar="X", help="numbers above X are on, and the rest off"
+    )
+
+
+def _add_seed(command: Any) -> None:
+    command.add_argument("--seed", type=int, metavar="S", help="the same seed gives the same result")
+
+
+def _add_json(command: Any) -> None:
+    command.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in next(csv.reader([text.replace("\n", " ").replace("\r", " ")]), [])]
+
+
+def counts(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+_COMMANDS = {
+    "train": _train,
+    "evaluate": _evaluate,
+    "sample": _sample,
+    "complete": _complete,
+    "convert": _convert,
+    "audit": _audit,
+    "experiment": _experiment,
+}

@@ -1,0 +1,101 @@
+"""bm-quantum train"""
+
+import logging
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bm_quantum.choice import check_sampler_name, choose_sampler, require_annealer
+from bm_quantum.cli.common import sampler_options
+from bm_quantum.data.coding import code_for
+from bm_quantum.data.reading import read_data
+from bm_quantum.data.writing import write_table
+from bm_quantum.errors import InputError
+from bm_quantum.inference.likelihood import log_likelihood
+from bm_quantum.learning import run_folder
+from bm_quantum.learning.fitting import FitResult, fit
+from bm_quantum.learning.reuse import plan_schedule
+from bm_quantum.learning.settings import Settings
+from bm_quantum.model.exchange import read_model
+from bm_quantum.model.machine import BoltzmannMachine
+from bm_quantum.sampling import native_machine
+
+_ROWS_TO_SCORE, _EFFORT_TO_SCORE, _TOLERANCE = 100_000, 0.05, 0.1
+
+
+def run(options: Namespace) -> None:
+    check_sampler_name(options.sampler)
+    start = options.model and read_model(options.model)
+    data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=start)
+    model = _machine(list(data.columns), options, start)
+    model = model.with_parameters(model.parameters, coding=code_for(model, data).coding)
+    validation = options.validation and _read_validation(options, model)
+    if options.dry_run:
+        return _show_plan(model, options)
+    logging.getLogger("bm_quantum").info("Training %r on %s rows.", model, f"{len(data):,}")
+    result = fit(
+        model,
+        data,
+        options.sampler,
+        validation=validation,
+        sampler_options=sampler_options(options),
+        folder=options.out,
+        progress=not options.quiet,
+        **{
+            name: getattr(options, name)
+            for name in ("seed", "steps", "l1", "l2", "cd", "budget", "resume", "overwrite")
+        },
+    )
+    from bm_quantum.reports.training import write_report
+
+    folder, facts = Path(options.out), _facts(result, data, validation)
+    write_table(pd.DataFrame(result.history), folder / run_folder.HISTORY)
+    write_report(folder / run_folder.REPORT, f"Training on {Path(options.data).name}", result, data, facts)
+    for name, fact in (facts | {"Saved": f"{folder / run_folder.MODEL}, with {run_folder.REPORT}"}).items():
+        print(f"{name}: {fact}")
+
+
+def _machine(visible: list[Any], options: Namespace, start: BoltzmannMachine | None) -> BoltzmannMachine:
+    layers = [] if options.hidden in (None, [0]) else options.hidden
+    if (start and layers) or (options.structure and len(layers) > 1):
+        raise InputError("--hidden takes no number with --model, and only one with --structure.")
+    if options.structure == "native":
+        return native_machine(visible, options.hidden and sum(layers), options.sampler)
+    if options.structure == "full" or not layers:
+        return start or BoltzmannMachine.fully_connected(visible, sum(layers))
+    return BoltzmannMachine.deep(visible, *layers)
+
+
+def _read_validation(options: Namespace, model: BoltzmannMachine) -> pd.DataFrame:
+    return read_data(options.validation, columns=options.columns, threshold=options.threshold, model=model)
+
+
+def _show_plan(model: BoltzmannMachine, options: Namespace) -> None:
+    source = choose_sampler(
+        options.sampler, budget=options.budget, options=sampler_options(options), model=model
+    )
+    annealer = require_annealer(source)
+    schedule = plan_schedule(model, source, Settings(options.steps).checked().steps, None)
+    quote = annealer.dry_run(model.to_bqm(), schedule.num_reads, top_up=False, **source.options)
+    print(quote.repeated(schedule.submissions))
+
+
+def _facts(result: FitResult, data: pd.DataFrame, validation: pd.DataFrame | None) -> dict[str, Any]:
+    info = result.info
+    facts = {"Model": repr(result.model).strip("<>").partition(": ")[2]}
+    facts["Sampler"] = f"{info['sampler']} ({info['negative_phase']})"
+    facts |= {"Fell back because": info["fallback"]} if "fallback" in info else {}
+    facts["Steps"] = f"{info['steps']:,}" + (
+        f", stopped because {info['stop_reason']}" if info["stop_reason"] else ""
+    )
+    if "qpu_seconds" in info:
+        kind = "QPU time" if info["sampler"] == "qpu" else "Simulated QPU time"
+        facts[kind] = f"{info['qpu_seconds']:.3f} s for {info['submissions']} batches of reads"
+    for name, rows in (("Training", data), ("Validation", validation)):
+        if rows is not None:
+            some = rows.iloc[:: len(rows) // (_ROWS_TO_SCORE + 1) + 1]
+            score = log_likelihood(result.model, some, seed=0, effort=_EFFORT_TO_SCORE, tolerance=_TOLERANCE)
+            facts[f"{name} log-likelihood"] = repr(score)
+    return facts

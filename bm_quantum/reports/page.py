@@ -1,0 +1,63 @@
+"""The parts of a page that needs no other file. Every piece of text is escaped here."""
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bm_quantum.storage import PathLike, atomic_write
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2.2rem; font-size: 1.15rem }
+figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { color: #444; font-size: 0.9rem }
+.table { overflow-x: auto }
+table { border-collapse: collapse; font-size: 0.85rem; font-variant-numeric: tabular-nums; border-block: 2px solid }
+th { border-bottom: 1px solid; vertical-align: bottom } th, td { padding: 0.2rem 0.6rem; text-align: left }
+tbody tr:nth-child(even) { background: #f5f5f5 } pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
+"""
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def element(tag: str, text: object) -> str:
+    return f"<{tag}>{escape(str(text))}</{tag}>"
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    head = "".join(element("th", cell) for cell in header)
+    body = "".join(f"<tr>{''.join(element('td', cell) for cell in row)}</tr>" for row in rows)
+    return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def panels(count: int, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure with up to three panels to a row."""
+    columns = 2 if count == 4 else min(3, count)
+    rows = math.ceil(count / columns)
+    figure = Figure((max(5.5, 3.7 * columns), 3.1 * rows + 0.3), **options)
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def picture(figure: Figure, caption: str) -> str:
+    """As a vector image, which a browser can save for a paper."""
+    figure.savefig(
+        content := io.BytesIO(), format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator"))
+    )
+    source = f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return f'<figure><img src="{source}" alt="{escape(caption)}">{element("figcaption", caption)}</figure>'
+
+
+def write_page(path: PathLike, title: str, parts: Iterable[str]) -> None:
+    head = (
+        f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f'<meta name="viewport" content="width=device-width">{element("title", title)}<style>{_STYLE}</style>'
+    )
+    body = "\n".join([element("h1", title), *parts])
+    with atomic_write(path) as file:
+        file.write(
+            f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode()
+        )

@@ -1,0 +1,1 @@
+"""Audits of samplers, and whole experiments run from one file."""

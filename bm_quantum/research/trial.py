@@ -1,0 +1,101 @@
+"""Run one trial, in whichever process it lands."""
+
+import functools
+import time
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.errors import Error
+from bm_quantum.inference.likelihood import log_likelihood
+from bm_quantum.kernels.runtime import one_thread
+from bm_quantum.learning.fitting import fit
+from bm_quantum.model.machine import BoltzmannMachine
+from bm_quantum.research.audit import audit
+from bm_quantum.research.design import Trial
+from bm_quantum.samplers.source import Source
+from bm_quantum.sampling import sample
+
+_DEVICE_FACTS = ("chain_break_fraction", "cooling_sweeps", "mended_reads", "copies", "solver", "simulated")
+
+
+def run_trial(trial: Trial, budget: float = 0.0, folder: Path | None = None) -> dict[str, Any]:
+    """The trial's row of results. A failure is a result too.
+
+    Every trial runs on one thread, so that wall times compare however trials are spread.
+    """
+    try:
+        with one_thread():
+            _warm_up()
+            source = trial.contender.source(trial.settings, trial.seed, budget)
+            try:
+                if trial.is_metered:
+                    source.sampler.layout(trial.problem.model.to_bqm())
+                figures = (_audit if trial.problem.train is None else _train)(trial, source, folder)
+            finally:
+                if trial.is_metered:
+                    source.sampler.close()
+    except Exception as error:
+        return failure(trial, str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}")
+    return trial.description | {"status": "done"} | figures
+
+
+def failure(trial: Trial, reason: str) -> dict[str, Any]:
+    return trial.description | {"status": "failed", "error": reason}
+
+
+def _audit(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
+    model, (sampling, auditing) = trial.problem.model, np.random.default_rng([trial.seed, 1]).spawn(2)
+    with source.meter.recording(folder) if source.meter and folder else nullcontext():
+        began = time.perf_counter()
+        sampleset = sample(model, source, num_reads=trial.settings["reads"], seed=sampling)
+        seconds = time.perf_counter() - began
+    figures = asdict(audit(model, sampleset, seed=auditing))
+    facts = {name: sampleset.info[name] for name in _DEVICE_FACTS if trial.is_metered}
+    return {
+        "wall_seconds": seconds,
+        **{name: figures[name] for name in figures if name != "num_reads"},
+        **facts,
+    }
+
+
+def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
+    problem, began = trial.problem, time.perf_counter()
+    sizes = {"steps": trial.settings.get("steps"), "num_chains": trial.settings.get("reads")}
+    result = fit(
+        problem.model,
+        problem.train,
+        source,
+        validation=problem.validation,
+        seed=trial.seed,
+        folder=folder,
+        resume=bool(folder),
+        **sizes,
+    )
+    seconds = time.perf_counter() - began
+    score = log_likelihood(
+        result.model, problem.train if problem.test is None else problem.test, seed=trial.seed
+    )
+    figures = {
+        "log_likelihood": score.value,
+        "log_likelihood_stderr": score.stderr,
+        "steps_taken": result.info["steps"],
+    }
+    facts = {"simulated": source.name != "qpu"} if trial.is_metered else {}
+    return {
+        "wall_seconds": seconds,
+        "scored_on": "train" if problem.test is None else "test",
+        **figures,
+        **facts,
+    }
+
+
+@functools.cache
+def _warm_up() -> None:
+    """Load the kernels and Ocean's samplers, which would otherwise count as the first trial's time."""
+    model = fit(BoltzmannMachine.restricted(2, 1), [[0, 1]], "neal", steps=2, seed=0).model
+    for name in ("gibbs", "neal"):
+        sample(model, name, num_reads=1, seed=0)

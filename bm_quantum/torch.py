@@ -1,0 +1,123 @@
+"""A Boltzmann machine as a PyTorch module, such as the prior of a discrete autoencoder."""
+
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.choice import choose_sampler
+from bm_quantum.errors import InputError, missing_extra
+from bm_quantum.inference import posterior
+from bm_quantum.kernels.network import Network
+from bm_quantum.learning.negative import FreshReads, NegativePhase
+from bm_quantum.learning.planning import local_phase
+from bm_quantum.learning.state import State
+from bm_quantum.limits import Seed, check_reads, random_generator
+from bm_quantum.model.machine import BoltzmannMachine, check_model
+from bm_quantum.model.parameters import check_magnitudes
+from bm_quantum.sampling import sample
+
+try:
+    import torch
+except ImportError:
+    raise missing_extra("torch", "BoltzmannPrior") from None
+
+__all__ = ["BoltzmannPrior"]
+
+
+class BoltzmannPrior(torch.nn.Module):
+    """A machine whose `biases` and `weights` (one for each of `model.links`) are parameters.
+
+    Args:
+        sampler: As in `fit`. Local chains persist from call to call; any other sampler draws afresh, and a
+            QPU is billed for each call.
+        num_reads: The number of chains or reads behind each gradient.
+        budget: Seconds of QPU access time for the module's whole life, for a sampler given by name.
+    """
+
+    def __init__(
+        self,
+        model: BoltzmannMachine,
+        sampler: Any = "gibbs",
+        *,
+        num_reads: int | None = None,
+        budget: float | None = None,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__()
+        check_model(model)
+        num_reads = None if num_reads is None else check_reads(num_reads, len(model.labels))
+        self._model, self._source = model, choose_sampler(sampler, budget=budget, model=model)
+        self._state = State.at(model.parameters, np.full(len(model.labels), 0.5), 0.0, random_generator(seed))
+        self._negative: NegativePhase = FreshReads(model.graph, self._source, num_reads or 1000)
+        if self._source.continues_chains:
+            self._negative = local_phase(model, self._source, num_reads)
+        self.biases, self.weights = (
+            torch.nn.Parameter(torch.tensor(values, dtype=torch.get_default_dtype()))
+            for values in (model.network.biases, model.network.weights)
+        )
+        topology, is_hidden = model.graph.topology, model.graph.is_hidden
+        indices = {"_first": topology.first, "_second": topology.second}
+        indices |= {"_visible": np.flatnonzero(~is_hidden), "_hidden": np.flatnonzero(is_hidden)}
+        for name, index in indices.items():
+            self.register_buffer(name, torch.tensor(index.astype(np.int64)), persistent=False)
+
+    def machine(self) -> BoltzmannMachine:
+        """The machine as it stands, for `log_likelihood`, `save` and the rest."""
+        return self._model.with_parameters(self._network().parameters)
+
+    def energy(self, states: torch.Tensor) -> torch.Tensor:
+        """E of rows over all the units. Values between 0 and 1 give the mean over independent bits."""
+        return self._model.offset - (states * (self.biases + self._pulls(states) / 2)).sum(-1)
+
+    def loss(self, rows: torch.Tensor) -> torch.Tensor:
+        """A scalar with the gradient of the visible rows' mean negative log-likelihood, though not its value.
+
+        For the parameters that gradient is the model's moments minus the data's. It reaches `rows` too.
+        """
+        if (
+            rows.shape[-1:] != self._visible.shape
+            or not rows.numel()
+            or not (rows.min() >= 0 and rows.max() <= 1)
+        ):
+            raise InputError(
+                f"rows must hold {len(self._visible)} values each, from 0 to 1. For spins s, pass (s + 1) / 2."
+            )
+        states = self._with_hidden_units(rows.reshape(-1, rows.shape[-1]).to(self.biases.dtype))
+        moments = self._negative.moments(self._network(), self._state)
+        self._state.updates += 1
+        parameters = torch.cat([self.biases, self.weights])
+        return self.energy(states).mean() + parameters @ torch.as_tensor(moments).to(parameters)
+
+    forward = loss
+
+    def sample(self, num_reads: int) -> torch.Tensor:
+        """Fresh draws of the visible units."""
+        reads = sample(self.machine(), self._source, num_reads=num_reads, seed=self._state.rng).record.sample
+        return torch.tensor(reads[:, ~self._model.graph.is_hidden]).to(self.biases)
+
+    def _network(self) -> Network:
+        parameters = torch.cat([self.biases, self.weights]).detach().cpu().double().numpy()
+        check_magnitudes(parameters, "The prior's parameters")
+        return Network(self._model.graph.topology, parameters)
+
+    def _pulls(self, states: torch.Tensor) -> torch.Tensor:
+        """Σ_j w_ij x_j for each unit i."""
+        size, ends = len(self.biases), (self._first, self._second)
+        if size * size <= 64 * len(self.weights):
+            upper = self.weights.new_zeros(size, size).index_put(ends, self.weights)
+            return states @ (upper + upper.T)
+        pulls = torch.zeros_like(states).index_add(-1, ends[0], states[..., ends[1]] * self.weights)
+        return pulls.index_add(-1, ends[1], states[..., ends[0]] * self.weights)
+
+    def _with_hidden_units(self, rows: torch.Tensor) -> torch.Tensor:
+        """Hidden units take their chances given the row or, if they are linked, a draw."""
+        if not len(self._hidden):
+            return rows
+        states = rows.new_zeros(len(rows), len(self.biases)).index_copy(1, self._visible, rows)
+        with torch.no_grad():
+            if self._model.graph.hidden_units_are_linked:
+                bits = rows.round().to(torch.int8).cpu().numpy()
+                values = torch.tensor(posterior.draws(self.machine(), bits, self._state.rng)).to(rows)
+            else:
+                values = torch.sigmoid(self.biases + self._pulls(states))
+        return states.index_copy(1, self._hidden, values[:, self._hidden])
