@@ -141,8 +141,10 @@ def _infer_column(
         counts[value] += count * (value is not None)
     usual = [value for value, count in counts.most_common(2) if count]
     if all(isinstance(value, str) for value in usual):
-        off, on = [*sorted(usual, key=lambda word: (word == YES, word != NO, word)), None][:2]
-        return Column(name, spelling(cells[off]), on and spelling(cells[on]))
+        words = [
+            spelling(cells[word]) for word in sorted(usual, key=lambda word: (word == YES, word != NO, word))
+        ]
+        return Column(name, words[0], words[1] if len(words) > 1 else None)
     # Other numbers must each recur, since a lone 2 among 0s and 1s is a slip.
     is_whole = all(isinstance(value, float) and value.is_integer() and counts[value] > 1 for value in usual)
     return Column(name, *map(spelling, sorted(usual) if is_whole and len(usual) == 2 else pair))
@@ -158,7 +160,8 @@ def _lookup(column: Column, values: Sequence[Meaning], pair: tuple[float, ...]) 
     is_conventional = (off, on) in (*NUMBER_PAIRS, (NO, YES))
     if is_conventional and present <= common[1].keys() and pair in NUMBER_PAIRS and (off, on) != (1.0, 2.0):
         return common[1]
-    options = [own, *common] if is_conventional else [own, common[0], {0.0: 0, 1.0: 1, None: GAP}]
+    bits: dict[Meaning, int] = {0.0: 0, 1.0: 1, None: GAP}
+    options = [own, *common] if is_conventional else [own, common[0], bits]
     return next((lookup for lookup in options if present <= lookup.keys()), own)
 
 

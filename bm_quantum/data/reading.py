@@ -51,7 +51,7 @@ def read_data(
             check_model(model)
             table = table.pick(match_columns(model, table))
         table.find(table.names)
-        rows, coding = code_table(table, model and model.coding, threshold)
+        rows, coding = code_table(table, model.coding if model else None, threshold)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     names = list(table.names if table.has_header else range(len(coding)))

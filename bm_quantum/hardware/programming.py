@@ -104,4 +104,5 @@ def _spread(layout: Layout, fields: np.ndarray, couplings: np.ndarray) -> tuple[
 
 
 def _group_sums(layout: Layout, values: np.ndarray) -> np.ndarray:
-    return sum(np.bincount(end, values, 2 * len(layout.device.qubits)) for end in layout.groups) + 0.0
+    size = 2 * len(layout.device.qubits)
+    return sum((np.bincount(end, values, size) for end in layout.groups), np.zeros(size))

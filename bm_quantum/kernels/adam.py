@@ -6,7 +6,7 @@ import numpy as np
 
 from bm_quantum.kernels.runtime import kernel
 
-MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
+MOMENTUM_DECAY = 0.9
 _EPSILON = 1e-6
 
 
@@ -21,11 +21,13 @@ def centred_adam_step(
     momentum: np.ndarray,
     variance: np.ndarray,
     rate: float,
+    forgetting: float,
     l1: float,
     l2: float,
     weight_limit: float,
 ) -> np.ndarray:
     """Return the new parameters. `gradient` is used up, and Adam's two averages are updated in place.
+    `forgetting` is this step's share of the average of squares.
 
     The step is taken for units measured from their `centres`, where a change of weight leaves the means
     nearly alone, and is then translated back to biases for units of 0 and 1.
@@ -42,9 +44,7 @@ def centred_adam_step(
         momentum[index] += np.float32(1 - MOMENTUM_DECAY) * (slope - momentum[index])
         # The small term keeps both averages clear of denormal numbers, which are very slow.
         momentum[index] += np.float32(1e-20)
-        variance[index] += np.float32(1 - VARIANCE_DECAY) * (slope * slope - variance[index]) + np.float32(
-            1e-20
-        )
+        variance[index] += np.float32(forgetting) * (slope * slope - variance[index]) + np.float32(1e-20)
         scale = np.float32(rate) / (np.float32(math.sqrt(variance[index])) + np.float32(_EPSILON))
         moved, pull = parameters[index] + scale * momentum[index], scale * l1 * (index >= size)
         result[index] = max(moved - pull, 0.0) + min(moved + pull, 0.0)

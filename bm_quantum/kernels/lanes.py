@@ -252,7 +252,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     """Read 64 chains' values from a contiguous float32 array."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(context, builder, array, *args, ir.VectorType(_SINGLE.real, LANES))
+        address = _address(context, builder, array, args[0], args[1], ir.VectorType(_SINGLE.real, LANES))
         return _pick(builder, builder.load(address, align=4), _SINGLE.chain_of_lane)
 
     return _singles(array, types.intp), emit
@@ -284,7 +284,7 @@ def sum_where(_: Any, partial_sums: Any, start: Any, values: Any, word: Any) -> 
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = _address(
-            context, builder, partial_sums, *args[:2], ir.VectorType(_SINGLE.real, PARTIAL_SUMS)
+            context, builder, partial_sums, args[0], args[1], ir.VectorType(_SINGLE.real, PARTIAL_SUMS)
         )
         powers = _powers_where_set(builder, _SINGLE, args[3])
         total = builder.load(address, align=4)
@@ -301,7 +301,9 @@ def collect(_: Any, partial_sums: Any, start: Any) -> Any:
     """Return the total of eight partial sums, and clear them."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(context, builder, partial_sums, *args, ir.VectorType(_SINGLE.real, PARTIAL_SUMS))
+        address = _address(
+            context, builder, partial_sums, args[0], args[1], ir.VectorType(_SINGLE.real, PARTIAL_SUMS)
+        )
         total = _fold(builder, builder.load(address, align=4), builder.fadd, 1)
         builder.store(_constant(_SINGLE.real, [0.0] * PARTIAL_SUMS), address, align=4)
         return builder.extract_element(total, _I32(0))

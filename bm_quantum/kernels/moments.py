@@ -82,7 +82,7 @@ def _add_moments(
     link_totals = totals[len(smoothed) :]
     most = 0
     for unit in range(first_unit, last_unit):
-        most = max(most, np.int64(owned_starts[unit + 1] - owned_starts[unit]))
+        most = max(most, len(links[owned_starts[unit] : owned_starts[unit + 1]]))
     sums = np.zeros(PARTIAL_SUMS * (most + 1), np.float32)
     for unit in range(first_unit, last_unit):
         own_others = others[owned_starts[unit] : owned_starts[unit + 1]]

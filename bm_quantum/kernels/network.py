@@ -53,7 +53,8 @@ class Topology:
 
     def sum_at_units(self, link_values: np.ndarray) -> np.ndarray:
         """For each unit, the sum of a value over its links."""
-        return sum(np.bincount(end, link_values, self.num_units) for end in (self.first, self.second)) + 0.0
+        sums = (np.bincount(end, link_values, self.num_units) for end in (self.first, self.second))
+        return sum(sums, np.zeros(self.num_units))
 
 
 class Network:

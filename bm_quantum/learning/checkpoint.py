@@ -72,6 +72,8 @@ def _check_shapes(state: State, plan: Plan) -> None:
         for phase in (plan.positive, *((plan.tuner.training, plan.tuner.other) if plan.tuner else ()))
     }
     expected += [(chains, phases[name].start.shape, np.uint64) for name, chains in state.clamped.items()]
+    if state.kept_parameters is not None:
+        expected.append((state.kept_parameters, size, np.float64))
     if state.ladder is not None:
         expected.append(
             (

@@ -214,7 +214,7 @@ def _carried(
         old.updates,
         old.ladder,
     )
-    return replace(plan, decays=False, tuner=None, tuning_steps=0), state
+    return replace(plan, decays=False, tuner=None, tuning_steps=0, search_steps=0), state
 
 
 def _drain(

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bm_quantum.kernels.adam import MOMENTUM_DECAY, VARIANCE_DECAY, centred_adam_step
+from bm_quantum.kernels.adam import MOMENTUM_DECAY, centred_adam_step
 from bm_quantum.kernels.network import Network, Topology
+from bm_quantum.learning import search
 from bm_quantum.learning.monitor import Monitor
 from bm_quantum.learning.negative import NegativePhase
 from bm_quantum.learning.penalty import STEPS_BETWEEN_TUNINGS, PenaltyTuner
@@ -25,6 +26,7 @@ class Plan:
     Attributes:
         tuner, tuning_steps: For this many steps the tuner sets the penalty, and training uses its rows.
         pseudo_counts: Added to the units' clamped means, so that a constant column's bias stays finite.
+        search_steps: The run begins with this many steps of search among local optima.
         decays: Whether the learning rate falls towards the end.
     """
 
@@ -38,6 +40,7 @@ class Plan:
     monitor: Monitor | None = None
     tuner: PenaltyTuner | None = None
     tuning_steps: int = 0
+    search_steps: int = 0
     decays: bool = True
 
 
@@ -59,18 +62,35 @@ def train(plan: Plan, state: State) -> Iterator[State]:
             _update(plan, state, gradient)
         state.step += 1
         if plan.monitor is not None and (is_recorded or state.stop_reason):
-            plan.monitor.record(state, is_penalty_settled=tuner is None)
+            plan.monitor.record(
+                state, is_penalty_settled=tuner is None, is_searching=state.step <= plan.search_steps
+            )
+        if (
+            plan.monitor is not None
+            and state.step <= plan.search_steps
+            and state.step % search.STEPS_PER_TRY == 0
+        ):
+            score = plan.monitor.score(state.parameters)
+            search.try_again(plan.monitor.graph, state, score, is_last=state.step == plan.search_steps)
         yield state
 
 
 def _update(plan: Plan, state: State, gradient: np.ndarray) -> None:
     state.updates += 1
     rate = (
-        plan.learning_rate * state.caution * (rate_schedule(state.step / plan.steps) if plan.decays else 1.0)
+        plan.learning_rate
+        * state.caution
+        * (
+            rate_schedule((state.step - plan.search_steps) / (plan.steps - plan.search_steps))
+            if plan.decays
+            else 1.0
+        )
     )
-    rate *= math.sqrt(1 - VARIANCE_DECAY**state.updates) / (1 - MOMENTUM_DECAY**state.updates)
+    rate /= 1 - MOMENTUM_DECAY**state.updates
+    # The memory grows, because Adam is biased where a pair of units is on together less often than it recalls.
+    forgetting = 1 / min(state.updates, 100 + state.updates / 8)
     graph = (plan.topology.first, plan.topology.second, state.centres, plan.pseudo_counts)
     limits = (plan.l1, state.l2, state.weight_limit or math.inf)
     state.parameters = centred_adam_step(
-        *graph, state.parameters, gradient, state.momentum, state.variance, rate, *limits
+        *graph, state.parameters, gradient, state.momentum, state.variance, rate, forgetting, *limits
     )

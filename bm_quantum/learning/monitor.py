@@ -11,7 +11,7 @@ from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.exact import exact_method
 
 RECORDS = 50
-_FEWEST_SCORES = 10
+_FEWEST_SCORES = 6
 _LEAST_WORK_FOR_SCORES = 5e8
 _TERMS_PER_ROW = 2**12
 _WORK_OF_THE_ROWS = 2e7
@@ -25,13 +25,15 @@ class Monitor:
     def __init__(
         self, model: BoltzmannMachine, rows: Rows, validation: Rows | None, steps: int, work: float
     ) -> None:
-        self._model, self._steps = model, steps
+        self._model, self.graph, self._steps = model, model.graph, steps
         self._stride = max(1, steps // RECORDS)
-        self._allowance = max(_LEAST_WORK_FOR_SCORES, work / 2)
+        self._allowance = max(_LEAST_WORK_FOR_SCORES, work)
         method = exact_method(model.network, self._allowance / _FEWEST_SCORES)
         self._sets: dict[str, Rows] = {}
         if method is not None:
-            self._score_stride = self._stride * max(1, round(RECORDS * method.work / self._allowance))
+            self._score_stride = self._stride * max(
+                1, min(RECORDS // _FEWEST_SCORES, round(2 * RECORDS * method.work / self._allowance))
+            )
             named = {"log_likelihood": rows} | (
                 {"validation_log_likelihood": validation} if validation else {}
             )
@@ -43,10 +45,17 @@ class Monitor:
                 self._sets = {}
         self._is_validated = validation is not None
 
+    @property
+    def can_score(self) -> bool:
+        return bool(self._sets)
+
+    def score(self, parameters: np.ndarray) -> float:
+        return self._scores(parameters)["log_likelihood"]
+
     def is_due(self, step: int) -> bool:
         return step % self._stride == 0 or step == self._steps
 
-    def record(self, state: State, *, is_penalty_settled: bool) -> None:
+    def record(self, state: State, *, is_penalty_settled: bool, is_searching: bool) -> None:
         """Add to the history. Penalised scores can be compared only once the penalty is settled."""
         entry: dict[str, Any] = {
             "step": state.step,
@@ -57,7 +66,7 @@ class Monitor:
         is_last = state.step == self._steps or state.stop_reason is not None
         if self._sets and (state.step % self._score_stride == 0 or is_last):
             entry |= self._scores(state.parameters)
-            if is_penalty_settled or self._is_validated:
+            if (is_penalty_settled or self._is_validated) and not is_searching:
                 self._react(state, entry, is_last)
         state.history.append(entry)
 
@@ -70,7 +79,7 @@ class Monitor:
             state.best_parameters, state.best_score, state.best_step = state.parameters, score, state.step
         elif state.best_score - score > max(_SETBACK_NATS, _SETBACK_SHARE * abs(state.best_score)):
             state.parameters, state.caution = state.best_parameters, state.caution / 2
-            state.momentum[:] = 0
+            state.momentum[:], state.ladder = 0, None
             entry["undone"] = True
         elif self._is_validated and not is_last and state.step - state.best_step > _PATIENCE * self._steps:
             at_best = next(old for old in state.history if old["step"] == state.best_step)

@@ -18,8 +18,9 @@ from bm_quantum.samplers.ladder import Ladder
 from bm_quantum.samplers.source import Source
 
 _STEPS_BETWEEN_CHECKS = 200
-_SWEEPS_OF_A_CHECK = 20
-_MOST_MEMORY = 0.1
+_STEPS_OF_A_CHECK = 10
+_WORK_OF_THE_SWEEPS, _MOST_SWEEPS = 1.2e5, 16
+_MOST_MEMORY = 0.3
 _FIRST_RUNGS, _MOST_RUNGS = 6, 24
 _WORK_OF_A_LADDER = 1e6
 _SWEEPS_OF_A_LADDER = 10
@@ -102,11 +103,13 @@ class PersistentChains:
     def __init__(self, graph: Graph, sampler: ChainSampler, chains: int, *, tempered: bool) -> None:
         self._sampler, self._tempered, self._blocks = sampler, tempered, bits.count_blocks(chains)
         self._count = MomentCounter(graph.topology, graph.is_hidden if graph.hidden else ~graph.is_hidden)
-        block_work = graph.topology.sweep_work * sampler.slowness
+        self._block_work = block_work = graph.topology.sweep_work * sampler.slowness
         affordable = _WORK_OF_A_LADDER / block_work
         self._most_rungs = int(min(_MOST_RUNGS, max(affordable, _FIRST_RUNGS * 2 * tempered)))
         may_temper = self._most_rungs >= _FIRST_RUNGS
-        self.work = float(self._blocks * block_work * (_SWEEPS_OF_A_LADDER if may_temper else 3))
+        # Without hidden units a ladder is seldom needed.
+        sweeps = _SWEEPS_OF_A_LADDER / (1 if graph.hidden else 2) if may_temper else 3
+        self.work = max(_WORK_OF_THE_SWEEPS, self._blocks * block_work * sweeps)
 
     def moments(self, network: Network, state: State) -> np.ndarray:
         if state.ladder is None:
@@ -117,8 +120,17 @@ class PersistentChains:
         base = independent_biases(state.centres) if rungs > 1 else None
         if rungs > 1 and state.updates % 2:
             state.ladder.swap(network, state.rng, base)
-        state.ladder.sweep(self._sampler, network, state.rng, 1 if rungs > 1 else 2, base)
+        state.ladder.sweep(self._sampler, network, state.rng, self._sweeps(state.ladder), base)
         return self._count(network, state.ladder.states[-1])
+
+    def _sweeps(self, ladder: Ladder) -> int:
+        """Chains that lag behind the parameters make training swing to and fro, so cheap sweeps are not spared."""
+        rungs, blocks, _ = ladder.states.shape
+        return int(
+            min(
+                _MOST_SWEEPS, max(1 + (rungs == 1), _WORK_OF_THE_SWEEPS / (rungs * blocks * self._block_work))
+            )
+        )
 
     def _first_ladder(self, network: Network, state: State) -> Ladder:
         states = bits.random_states(self._blocks, network.num_units, state.rng)
@@ -132,17 +144,17 @@ class PersistentChains:
         if len(ladder.betas) > 1:
             ladder = ladder.retuned(self._most_rungs)
         else:
-            state.notes["chain_memory"] = memory = self._memory(network, ladder.states[0], state.rng)
+            state.notes["chain_memory"] = memory = self._memory(network, ladder, state.rng)
             if memory > _MOST_MEMORY and self._most_rungs >= _FIRST_RUNGS:
                 # Tempered chains are worth more each, so half as many will do.
                 ladder = _ladder_from(ladder.states[0, : (self._blocks + 1) // 2], _FIRST_RUNGS)
         state.notes["rungs"] = len(ladder.betas)
         return ladder
 
-    def _memory(self, network: Network, states: np.ndarray, rng: np.random.Generator) -> float:
+    def _memory(self, network: Network, ladder: Ladder, rng: np.random.Generator) -> float:
         """How well the chains' states predict their own later ones: 0 if they mix, and 1 if they are stuck."""
-        before = states.copy()
-        self._sampler.advance(network, states, rng, _SWEEPS_OF_A_CHECK)
+        states, before = ladder.states[0], ladder.states[0].copy()
+        self._sampler.advance(network, states, rng, _STEPS_OF_A_CHECK * self._sweeps(ladder))
         then, now, both = (
             np.bitwise_count(words).mean(axis=0) / LANES for words in (before, states, before & states)
         )

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from bm_quantum.errors import InputError
 from bm_quantum.kernels.lanes import LANES
-from bm_quantum.learning import penalty
+from bm_quantum.learning import penalty, search
 from bm_quantum.learning.loop import Plan, train
 from bm_quantum.learning.monitor import Monitor
 from bm_quantum.learning.negative import (
@@ -32,9 +32,11 @@ from bm_quantum.samplers.source import Source
 from bm_quantum.samplers.tempering import TemperingSampler
 
 _BATCH_SIZE = 256
-_WORK_OF_THE_CHAINS = 20_000
+_ROWS_PER_CHAIN, _MOST_CHAINS = 128, 4096
+_WORK_OF_THE_CHAINS = 6000
 _WORK_OF_QUICK_EXACT_MOMENTS = 20_000
 _SHARE_OF_STEPS_ON_A_SPLIT = 0.5
+_WORK_OF_A_QUICK_RUN = 5e9
 _PSEUDO_LIKELIHOOD_STEPS, _PSEUDO_LIKELIHOOD_ROWS = 600, 16_384
 
 
@@ -53,7 +55,9 @@ def make_plan(
         mover, chains = _chains(graph, source, settings.num_chains)
         negative: NegativePhase = ContrastiveDivergence(graph, mover, positive, chains, settings.cd)
     elif schedule is None:
-        negative = local_phase(model, source, settings.num_chains)
+        # Where the data's moments are exact, the chains must be many enough to do its rows justice.
+        enough = min(len(rows.values) // _ROWS_PER_CHAIN, _MOST_CHAINS) if positive.is_constant else 0
+        negative = local_phase(model, source, settings.num_chains, enough)
     elif settings.cd:
         raise InputError(
             f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.'
@@ -62,7 +66,17 @@ def make_plan(
         steps = settings.steps or schedule.submissions * STEPS_PER_SUBMISSION
         negative = ReusedReads(graph, source, schedule, steps)
     step_work = negative.work + (not positive.is_constant) * batch_size / LANES * graph.topology.sweep_work
-    steps = (settings.steps or default_steps(graph, step_work)) if schedule is None else steps
+    steps = (
+        (settings.steps or default_steps(graph, len(rows.values), step_work)) if schedule is None else steps
+    )
+
+    may_search = schedule is None and not settings.steps and not model.network.parameters.any()
+    search_steps = search.SEARCH_STEPS * (
+        may_search and search.is_worthwhile(graph) and steps * step_work < _WORK_OF_A_QUICK_RUN
+    )
+    monitor = Monitor(model, rows, validation, steps + search_steps, steps * step_work)
+    if search_steps and not monitor.can_score:
+        search_steps, monitor = 0, Monitor(model, rows, validation, steps, steps * step_work)
 
     tuner, tuning_steps, least = None, 0, penalty.least_penalty(len(rows.values))
     held_out = penalty.rows_to_hold_out(len(rows.values), len(model.network.parameters))
@@ -84,13 +98,14 @@ def make_plan(
         graph.topology,
         positive,
         negative,
-        steps,
+        search_steps + steps,
         settings.learning_rate or default_learning_rate(graph),
         pseudo_counts,
         settings.l1,
-        Monitor(model, rows, validation, steps, steps * step_work),
+        monitor,
         tuner,
-        tuning_steps,
+        search_steps + tuning_steps,
+        search_steps,
     )
 
 
@@ -129,12 +144,15 @@ def _pseudo_likelihood_fit(model: BoltzmannMachine, rows: Rows, plan: Plan, stat
     return state.parameters
 
 
-def local_phase(model: BoltzmannMachine, source: Source, num_chains: int | None) -> NegativePhase:
+def local_phase(
+    model: BoltzmannMachine, source: Source, num_chains: int | None, least_chains: int = 0
+) -> NegativePhase:
     """Persistent chains, unless exact moments are asked for or are quicker."""
     sampler, (mover, chains) = source.sampler, _chains(model.graph, source, num_chains)
     is_quick = not num_chains and Enumeration(model.network).work <= _WORK_OF_QUICK_EXACT_MOMENTS
     if isinstance(sampler, ExactSampler) or (isinstance(sampler, GibbsSampler) and is_quick):
         return ExactMoments(model.network)
+    chains = num_chains or max(chains, least_chains // mover.slowness)
     return PersistentChains(model.graph, mover, chains, tempered=isinstance(sampler, TemperingSampler))
 
 

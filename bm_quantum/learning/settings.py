@@ -10,6 +10,7 @@ from bm_quantum.model.graph import Graph
 
 # Work is counted as in `kernels.runtime`. Up to this size, a default run takes under a minute on two cores.
 _WORK_OF_A_RUN, _PARAMETERS_OF_A_USUAL_RUN = 2e10, 20_000
+_ROWS_OF_A_USUAL_RUN = 50_000
 _WORK_AROUND_A_STEP = 3e5
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 
@@ -36,11 +37,15 @@ class Settings:
         return replace(self, **values)  # type: ignore[arg-type]
 
 
-def default_steps(graph: Graph, step_work: float) -> int:
+def default_steps(graph: Graph, num_rows: int, step_work: float) -> int:
     """More for more parameters, and more again with hidden units, whose likelihood is not concave."""
     parameters = graph.topology.num_units + graph.topology.num_links
-    wanted = min(_MOST_STEPS, parameters * (12 if graph.hidden else 2))
-    work = _WORK_OF_A_RUN * math.sqrt(max(1.0, parameters / _PARAMETERS_OF_A_USUAL_RUN))
+    wanted = min(
+        _MOST_STEPS, max(12 * parameters, min(num_rows, 40 * parameters)) if graph.hidden else 2 * parameters
+    )
+    work = _WORK_OF_A_RUN * math.sqrt(
+        max(1.0, parameters / _PARAMETERS_OF_A_USUAL_RUN, min(num_rows / _ROWS_OF_A_USUAL_RUN, 9))
+    )
     return int(max(_FEWEST_STEPS, round(min(wanted, work / (step_work + _WORK_AROUND_A_STEP)), -2)))
 
 
@@ -48,7 +53,7 @@ def default_learning_rate(graph: Graph) -> float:
     """Adam moves every weight by about the rate, so a unit with more links needs a smaller one."""
     degrees = np.diff(graph.topology.adjacency.starts).astype(np.float64)
     typical_degree = (degrees**2).sum() / max(1.0, degrees.sum())
-    return 0.15 / math.sqrt(max(9.0, typical_degree))
+    return (0.2 if graph.hidden else 0.12) / math.sqrt(max(9.0, typical_degree))
 
 
 def rate_schedule(progress: float) -> float:

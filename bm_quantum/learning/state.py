@@ -20,6 +20,7 @@ class State:
         reads, read_energies: A costly sampler's latest draws, and their free energies when drawn.
         weight_limit: The largest weight that the sampler can represent, if it has a limit.
         caution: What the learning rate is multiplied by, after setbacks.
+        kept_parameters, kept_score: Where the search among local optima has got to.
         best_parameters, best_score: The best model whose likelihood was computed.
         notes: The sampler's latest diagnostics, for the next record in `history`.
     """
@@ -41,6 +42,8 @@ class State:
     next_submission: int = 0
     weight_limit: float | None = None
     caution: float = 1.0
+    kept_parameters: np.ndarray | None = None
+    kept_score: float | None = None
     best_score: float | None = None
     best_step: int = 0
     stop_reason: str | None = None

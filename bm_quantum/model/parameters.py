@@ -78,7 +78,7 @@ def _matrix_entries(weights: Any, size: int) -> tuple[np.ndarray, np.ndarray, np
     matrix = weights if is_sparse else real_array(weights, "Weights")
     if matrix.shape != (size, size):
         raise InputError(f"Weights must have shape {(size, size)} to match the biases, not {matrix.shape}.")
-    check_limit("links", (matrix.nnz if is_sparse else np.count_nonzero(matrix)) // 2, MAX_LINKS)
+    check_limit("links", int(weights.nnz if is_sparse else np.count_nonzero(matrix)) // 2, MAX_LINKS)
     entries = scipy.sparse.coo_array(matrix, copy=True)
     entries.sum_duplicates()
     return entries.row, entries.col, real_array(entries.data, "Weights")

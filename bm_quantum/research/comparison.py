@@ -110,7 +110,7 @@ def compare(reads: Reads, beta: float, rng: np.random.Generator) -> Comparison:
             for level in levels
         ]
     )
-    if _shares_differ(*below.T, size, len(energies)):
+    if _shares_differ(below[:, 0], below[:, 1], size, len(energies)):
         is_low = np.average(reads.energies, weights=reads.counts) < energies.mean()
         failures.append(f"their energies are too {'low' if is_low else 'high'}")
     if _shares_differ(reads.moments, moments, size, len(energies)):

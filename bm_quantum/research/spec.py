@@ -84,7 +84,7 @@ def _parse(text: str, path: Path) -> Spec:
     if isinstance(seeds, int):
         seeds = range(check_count("seeds", seeds, most=_MOST_SEEDS))
     seeds = list(dict.fromkeys(check_count("Each seed", seed, least=0, most=2**63) for seed in seeds))
-    problems = [_problem(entry, task) for entry in top.get("models", top.get("data"))]
+    problems = [_problem(entry, task) for entry in top["models" if task == "audit" else "data"]]
     if not seeds or not problems:
         raise InputError("The spec has no trials; give at least one seed and one model or data set.")
     samplers = [

@@ -124,7 +124,7 @@ class Source:
     ) -> Draws:
         accepted = {*(self.sampler.parameters or ()), *inspect.signature(self.sampler.sample).parameters}
         wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}
-        options = {name: value for name, value in wanted.items() if name in accepted}
+        options: dict[str, Any] = {name: value for name, value in wanted.items() if name in accepted}
         if at_most:
             options["top_up"] = False
         if {"beta_range", "proposal_acceptance_criteria"} <= accepted and "Hd_field" not in accepted:

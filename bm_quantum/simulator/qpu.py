@@ -72,7 +72,7 @@ class SimulatedQPU(dimod.Sampler, dimod.Structured):
         self.description = description
         self._edgelist = sorted((min(edge), max(edge)) for edge in description["properties"]["couplers"])
         self._device = Device(self)
-        vars(self).pop("_adjacency", None)
+        self.__dict__.pop("_adjacency", None)
 
     @property
     def properties(self) -> dict[str, Any]:
