@@ -30,9 +30,7 @@ def _mnist(folder: Path) -> Splits:
     """Binarised once, a pixel being on with probability grey / 255, as in the published figures."""
     rng, images = np.random.default_rng(0), []
     for part in ("train", "t10k"):
-        grey = np.frombuffer(
-            gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())[16:], "u1"
-        )
+        grey = np.frombuffer(gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())[16:], "u1")
         images.append((rng.random(len(grey), np.float32) * 255 < grey).astype(np.int8).reshape(-1, 784))
     return Splits(images[0][:55_000], images[0][55_000:], images[1])
 

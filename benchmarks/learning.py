@@ -50,17 +50,10 @@ def structures(folder: Path) -> Iterator[Row]:
     for name, nade in _NADE.items():
         train, valid, test = datasets.splits(folder, name)
         size = train.shape[1]
-        machines = {
-            "fully connected": Machine.fully_connected(size),
-            "restricted, 150": Machine.restricted(size, 150),
-        }
+        machines = {"fully connected": Machine.fully_connected(size), "restricted, 150": Machine.restricted(size, 150)}
         machines["fully connected, 40 hidden"] = Machine.fully_connected(size, 40)
-        trained = {
-            kind: bmq.fit(model, train, validation=valid, seed=0).model for kind, model in machines.items()
-        }
-        best = max(
-            trained, key=lambda kind: bmq.log_likelihood(trained[kind], valid, seed=0, effort=0.1).value
-        )
+        trained = {kind: bmq.fit(model, train, validation=valid, seed=0).model for kind, model in machines.items()}
+        best = max(trained, key=lambda kind: bmq.log_likelihood(trained[kind], valid, seed=0, effort=0.1).value)
         score = bmq.log_likelihood(trained[best], test, seed=0, effort=0.5)
         yield {"Data": name, "NADE": f"{nade}", "Best on validation": best, "Test NLL": _nll(score)}
 
@@ -68,30 +61,18 @@ def structures(folder: Path) -> Iterator[Row]:
 def robustness(folder: Path) -> Iterator[Row]:
     rng, train = np.random.default_rng(0), datasets.splits(folder, "nltcs").train
     blanked = np.where(rng.random(train.shape) < 0.3, np.nan, train)
-    for name, data, sampler in [
-        ("whole", train, "gibbs"),
-        ("whole", train, "neal"),
-        ("30% blanked", blanked, "gibbs"),
-    ]:
+    for name, data, sampler in [("whole", train, "gibbs"), ("whole", train, "neal"), ("30% blanked", blanked, "gibbs")]:
         result, seconds = timed(bmq.fit, Machine.fully_connected(16), data, sampler, seed=0)
         case = f"nltcs {name}, fully connected, `{sampler}`: NLL of the whole training set"
         score = -bmq.log_likelihood(result.model, train).value
-        yield {
-            "Case": case,
-            "Reference": "6.0255 (optimum)",
-            "NLL": f"{score:.4f}",
-            "Training": duration(seconds),
-        }
+        yield {"Case": case, "Reference": "6.0255 (optimum)", "NLL": f"{score:.4f}", "Training": duration(seconds)}
 
     images = datasets.splits(folder, "MNIST").train
     wide = images[:, np.argsort(images.mean(axis=0))[-500:]]
     train, test = wide[:400], wide[400:5400]
     means = (train.sum(axis=0) + 0.5) / 401
     independent = -(test @ np.log(means) + (1 - test) @ np.log(1 - means)).mean()
-    for kind, model in [
-        ("fully connected", Machine.fully_connected(500)),
-        ("50 hidden", Machine.restricted(500, 50)),
-    ]:
+    for kind, model in [("fully connected", Machine.fully_connected(500)), ("50 hidden", Machine.restricted(500, 50))]:
         result, seconds = timed(bmq.fit, model, train, seed=0)
         score = bmq.log_likelihood(result.model, test, seed=0, effort=0.2)
         case = f"400 rows of 500 MNIST pixels, {kind}, no validation set: test NLL"
@@ -106,9 +87,7 @@ def robustness(folder: Path) -> Iterator[Row]:
 def encoders(_: Path) -> Iterator[Row]:
     for size, hidden, published in [(4, 2, "every run"), (8, 3, "16 of 20 runs")]:
         model, patterns = encoder(size, hidden)
-        found = sum(
-            len(set(codes(bmq.fit(model, patterns, seed=seed).model, patterns))) == size for seed in range(20)
-        )
+        found = sum(len(set(codes(bmq.fit(model, patterns, seed=seed).model, patterns))) == size for seed in range(20))
         yield {
             "Encoder": f"{size}-{hidden}-{size}",
             "Measure": "all codes distinct",

@@ -19,9 +19,5 @@ def best_seconds(action: Callable[..., Any], *arguments: Any, repeats: int = 3, 
 
 def duration(seconds: float) -> str:
     return (
-        f"{1000 * seconds:.3g} ms"
-        if seconds < 0.9995
-        else f"{seconds:.3g} s"
-        if seconds < 999
-        else f"{seconds:.0f} s"
+        f"{1000 * seconds:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:.0f} s"
     )

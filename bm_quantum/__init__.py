@@ -8,15 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bm_quantum.data.reading import read_data
-    from bm_quantum.errors import (
-        BudgetError,
-        Error,
-        FormatError,
-        HardwareError,
-        InputError,
-        LimitError,
-        SamplerError,
-    )
+    from bm_quantum.errors import BudgetError, Error, FormatError, HardwareError, InputError, LimitError, SamplerError
     from bm_quantum.hardware.annealer import Annealer
     from bm_quantum.hardware.records import load_reads
     from bm_quantum.inference.estimate import Estimate

@@ -15,6 +15,7 @@ from bm_quantum.samplers.chains import GibbsSampler, NealSampler
 from bm_quantum.samplers.exact import ExactSampler
 from bm_quantum.samplers.source import Source, is_metered, layers
 from bm_quantum.samplers.tempering import TemperingSampler
+from bm_quantum.samplers.transverse import PathIntegralSampler, RotorSampler
 
 if TYPE_CHECKING:
     from bm_quantum.hardware.annealer import Annealer
@@ -24,6 +25,8 @@ LOCAL_SAMPLERS = {
     "tempering": TemperingSampler,
     "neal": NealSampler,
     "exact": ExactSampler,
+    "path-integral": PathIntegralSampler,
+    "rotor": RotorSampler,
 }
 NAMES = (*LOCAL_SAMPLERS, "qpu", "simulated-qpu", "auto")
 
@@ -86,9 +89,7 @@ def choose_sampler(
 def _adopt(sampler: Any, limit: dict[str, Any], options: dict[str, Any]) -> Source:
     """Take a user's own sampler, unless its answers cannot be draws or its spending has no bound."""
     if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
-        raise InputError(
-            f"sampler must be one of {', '.join(NAMES)}, or a dimod.Sampler object, not {sampler!r}."
-        )
+        raise InputError(f"sampler must be one of {', '.join(NAMES)}, or a dimod.Sampler object, not {sampler!r}.")
     name, stack = getattr(sampler, "name", None) or type(sampler).__name__, list(layers(sampler))
     if any(isinstance(layer, dimod.ExactSolver) for layer in stack):
         raise InputError('dimod.ExactSolver lists each state once, which is no sample. Use "exact".')
@@ -108,10 +109,6 @@ def _adopt(sampler: Any, limit: dict[str, Any], options: dict[str, Any]) -> Sour
             "Pass Annealer(DWaveSampler()), which embeds, calibrates and keeps a budget."
         )
     ocean = sys.modules.get("dwave.samplers")
-    if (
-        ocean
-        and type(sampler) is ocean.SimulatedAnnealingSampler
-        and options.keys() <= set(NealSampler.options)
-    ):
+    if ocean and type(sampler) is ocean.SimulatedAnnealingSampler and options.keys() <= set(NealSampler.options):
         return Source("neal", NealSampler(sampler), options=options)
     return Source(name, sampler, options=options)

@@ -20,9 +20,7 @@ def locked(folder: PathLike) -> Iterator[Path]:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise InputError(
-            f"Another process is writing to {folder}. Wait for it, or choose another folder."
-        ) from None
+        raise InputError(f"Another process is writing to {folder}. Wait for it, or choose another folder.") from None
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
     try:

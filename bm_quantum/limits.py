@@ -54,6 +54,4 @@ def random_generator(seed: Seed) -> np.random.Generator:
     except (TypeError, ValueError):
         raise InputError(f"seed must be a whole number, 0 or more, or a Generator, not {seed!r}.") from None
     # The kernels take 64 raw bits at a time, which not every bit generator gives.
-    return (
-        rng if isinstance(rng.bit_generator, np.random.PCG64) else np.random.default_rng(rng.integers(2**63))
-    )
+    return rng if isinstance(rng.bit_generator, np.random.PCG64) else np.random.default_rng(rng.integers(2**63))

@@ -60,9 +60,7 @@ def temperature(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.axhline(1, color="0.6", linewidth=0.8)
     _series(result, "submissions")
     steps, values = _series(result, "beta", required=False)
-    ax.errorbar(
-        steps, values, _series(result, "beta_stderr", required=False)[1], color=COLOURS[0], elinewidth=0.6
-    )
+    ax.errorbar(steps, values, _series(result, "beta_stderr", required=False)[1], color=COLOURS[0], elinewidth=0.6)
     return dress(ax, "Step", "Effective β of raw reads")
 
 
@@ -126,9 +124,7 @@ def images(rows: Any, shape: Shape = None, *, columns: int | None = None, ax: Ax
 
     For samples, pass the visible columns: `sampleset.record.sample[:, : len(model.visible)]`.
     """
-    values = np.atleast_2d(
-        real_array(rows.record.sample if isinstance(rows, dimod.SampleSet) else rows, "Images")
-    )
+    values = np.atleast_2d(real_array(rows.record.sample if isinstance(rows, dimod.SampleSet) else rows, "Images"))
     mosaic, ax = _mosaic(np.nan_to_num(values[:_MOST_IMAGES], nan=-1), shape, columns), _axes(ax)
     image = ax.imshow(mosaic, "gray_r", vmin=-1e-9, vmax=1, interpolation="nearest")
     image.set_cmap(image.get_cmap().with_extremes(under="#a6d3f0", bad="0.8"))
@@ -145,9 +141,7 @@ def completions(
     return images(np.concatenate([cues, complete(model, cues, seed=seed)]), shape, columns=len(rows), ax=ax)
 
 
-def energies(
-    model: BoltzmannMachine, sampleset: dimod.SampleSet, *, ax: Axes | None = None, seed: Seed = 0
-) -> Axes:
+def energies(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, ax: Axes | None = None, seed: Seed = 0) -> Axes:
     """A histogram of the samples' energies, over that of exact draws or, failing those, tempered ones."""
     check_model(model)
     rows, counts = read_sampleset(sampleset, model.labels)
@@ -167,18 +161,13 @@ def layout(placed: "Layout", *, ax: Axes | None = None) -> Axes:
     if not hasattr(placed, "wiring"):
         raise InputError(f"Expected a layout, such as annealer.layout(bqm), not {type(placed).__name__}.")
     ax, everywhere, wiring = _axes(ax), qubit_positions(placed.device), placed.wiring
-    points, colours = (
-        everywhere[placed.qubits],
-        np.array(COLOURS[:6])[placed.chains // placed.topology.num_units % 6],
-    )
+    points, colours = (everywhere[placed.qubits], np.array(COLOURS[:6])[placed.chains // placed.topology.num_units % 6])
     size = 12_000 / max(400, len(everywhere))
-    ax.scatter(*everywhere.T, size, "0.85", linewidths=0)
+    ax.scatter(*everywhere.T, s=size, c="0.85", linewidths=0)
     lines = np.stack([points[wiring.first], points[wiring.second]], axis=1)
     widths = np.where(placed.links < 0, 0.7, 0.15) * math.sqrt(size)
-    ax.add_collection(
-        LineCollection(list(lines), colors=colours[wiring.first].tolist(), linewidths=widths.tolist())
-    )
-    ax.scatter(*points.T, size, colours, linewidths=0)
+    ax.add_collection(LineCollection(list(lines), colors=colours[wiring.first].tolist(), linewidths=widths.tolist()))
+    ax.scatter(*points.T, s=size, c=colours, linewidths=0)
     ax.set_title(f"{placed.copies} copies on {placed.device.name}", fontsize=10, parse_math=False)
     ax.set_aspect("equal")
     ax.set_axis_off()
@@ -220,9 +209,7 @@ def _mosaic(rows: np.ndarray, shape: Shape, columns: int | None = None) -> np.nd
     """The rows as a grid of images, with NaN between them."""
     height, width = shape or (math.isqrt(rows.shape[-1]),) * 2
     if rows.ndim != 2 or not rows.size or height * width != rows.shape[1] or height < 1:
-        raise InputError(
-            f"Rows of shape {rows.shape} are not images of {height}×{width}; pass shape=(height, width)."
-        )
+        raise InputError(f"Rows of shape {rows.shape} are not images of {height}×{width}; pass shape=(height, width).")
     columns = columns or math.ceil(math.sqrt(len(rows)))
     tiles = np.full((len(rows) + -len(rows) % columns, height + 1, width + 1), np.nan)
     tiles[: len(rows), 1:, 1:] = rows.reshape(-1, height, width)

@@ -98,15 +98,8 @@ def _clamp_values(model: BoltzmannMachine, clamp: Any) -> np.ndarray:
     values, clamp = np.full(len(model.labels), -1, np.int8), dict(clamp.items())
     columns = dict(zip(model.visible, model.coding or (), strict=False)) if clamp else {}
     for (label, value), unit in zip(clamp.items(), model.graph.positions(clamp, "clamp"), strict=True):
-        words = (
-            {meaning(word): bit for bit, word in enumerate(columns[label][1:])} if label in columns else {}
-        )
-        lookup = {word: bit for word, bit in words.items() if isinstance(word, str)} | {
-            0.0: 0,
-            NO: 0,
-            1.0: 1,
-            YES: 1,
-        }
+        words = {meaning(word): bit for bit, word in enumerate(columns[label][1:])} if label in columns else {}
+        lookup = {word: bit for word, bit in words.items() if isinstance(word, str)} | {0.0: 0, NO: 0, 1.0: 1, YES: 1}
         if meaning(value) not in lookup:
             raise InputError(f"clamp gives unit {label!r} the value {value!r}; it must be 0 or 1.")
         values[unit] = lookup[meaning(value)]

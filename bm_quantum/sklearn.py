@@ -108,9 +108,7 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         """Fresh 0/1 rows from the model, by the estimator's sampler."""
         check_is_fitted(self)
         seed = self._rng if random_state is None else _seed_from(random_state)
-        reads = sample(
-            self.model_, self._sampler(), num_reads=n_samples, seed=seed, budget=self._own_budget()
-        )
+        reads = sample(self.model_, self._sampler(), num_reads=n_samples, seed=seed, budget=self._own_budget())
         return np.array(reads.record.sample[:, : self.n_features_in_])
 
     def gibbs(self, v: Any) -> np.ndarray:
@@ -147,9 +145,7 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         return np.asarray(self._rng.random(chances.shape, np.float32) < chances)
 
     def _batches(self, rows: np.ndarray) -> int:
-        return math.ceil(
-            len(rows) / (10 if self.batch_size is None else check_count("batch_size", self.batch_size))
-        )
+        return math.ceil(len(rows) / (10 if self.batch_size is None else check_count("batch_size", self.batch_size)))
 
     def _train(self, rows: np.ndarray, steps: int | None, earlier: FitResult | None) -> Self:
         if rows.dtype.kind == "f" and ((rows > 0) & (rows < 1)).any():
@@ -157,12 +153,7 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             rows = np.where(np.isnan(rows), np.float32(np.nan), self._draw(rows))
         model = earlier.model if earlier else BoltzmannMachine.restricted(rows.shape[1], self.n_components)
         options = {name: getattr(self, name) for name in ("learning_rate", "batch_size", "l1", "l2")}
-        options |= {
-            "steps": steps,
-            "budget": self._own_budget(),
-            "progress": bool(self.verbose),
-            "carry": earlier,
-        }
+        options |= {"steps": steps, "budget": self._own_budget(), "progress": bool(self.verbose), "carry": earlier}
         self._result = fit(model, rows, self._sampler(), seed=self._rng if earlier else self._seed, **options)
         self.model_, self.history_, self._log_z = self._result.model, self._result.history, list[Estimate]()
         self.components_ = self.model_.network.weights.reshape(self.n_components, -1).copy()
@@ -174,7 +165,7 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         """A QPU given by name is opened once, so that its budget covers every fit of every clone."""
         if not isinstance(self.sampler, str) or self.sampler not in ("qpu", "auto"):
             return self.sampler
-        opened = vars(self).setdefault("_opened", {})
+        opened = self.__dict__.setdefault("_opened", {})
         if (key := (self.sampler, self.budget)) not in opened:
             opened[key] = choose_sampler(self.sampler, budget=self.budget)
         return opened[key]
@@ -185,7 +176,7 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     def __sklearn_clone__(self) -> Any:
         twin = super().__sklearn_clone__()
         self._sampler()
-        twin._opened = vars(self).setdefault("_opened", {})
+        twin._opened = self.__dict__.setdefault("_opened", {})
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

@@ -94,9 +94,7 @@ def write_archive(
 
 
 @contextmanager
-def read_archive(
-    path: PathLike, kind: str, version: int
-) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+def read_archive(path: PathLike, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Yield the header and arrays. A missing or misshapen entry met in the block is a `FormatError`."""
     with reading(path, kind) as file:
         arrays = read_arrays(file)
@@ -109,9 +107,7 @@ def read_arrays(file: BinaryIO) -> dict[str, np.ndarray]:
     """Read an .npz file, refusing one that would unpack past the limit."""
     arrays = {}
     with zipfile.ZipFile(file) as archive:
-        check_limit(
-            "unpacked bytes", sum(entry.file_size for entry in archive.infolist()), MAX_UNPACKED_BYTES
-        )
+        check_limit("unpacked bytes", sum(entry.file_size for entry in archive.infolist()), MAX_UNPACKED_BYTES)
         for entry in archive.infolist():
             with archive.open(entry) as member:
                 arrays[entry.filename.removesuffix(".npy")] = read_array(member, entry.file_size)

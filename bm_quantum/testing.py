@@ -64,9 +64,7 @@ class LoopbackServer:
         A fate is an HTTP status; "drop", which cuts the connection before the job runs; "lost reply", which cuts
         it after; "lost answer", which fails the first poll; "quota"; "offline"; or None for no fault.
         """
-        if unknown := [
-            fault for fault in faults if not isinstance(fault, int) and fault not in _NAMED_FAULTS
-        ]:
+        if unknown := [fault for fault in faults if not isinstance(fault, int) and fault not in _NAMED_FAULTS]:
             raise InputError(f"{unknown[0]!r} is no fault; use an HTTP status or one of {_NAMED_FAULTS}.")
         self._faults.extend(faults)
 
@@ -102,9 +100,7 @@ class LoopbackServer:
         status = {"solver": description["identity"], "type": job["type"], "label": job.get("label")}
         status |= {"submitted_on": now, "solved_on": now}
         if fault == "quota":
-            return _error(
-                403, "Problem not accepted because user has insufficient remaining solver access time"
-            )[2]
+            return _error(403, "Problem not accepted because user has insufficient remaining solver access time")[2]
         if fault == "offline":
             return status | {"id": "offline", "status": "FAILED", "error_message": "Solver is offline"}
         if job["solver"] != description["identity"]:
@@ -116,12 +112,7 @@ class LoopbackServer:
             return _error(400, str(error))[2]
         status["id"] = sampleset.info["problem_id"]
         answer = wire.encode_answer(sampleset, description["properties"]["num_qubits"])
-        self.problems[status["id"]] = {
-            "bqm": bqm,
-            "params": job["params"],
-            "answer": answer,
-            "status": status,
-        }
+        self.problems[status["id"]] = {"bqm": bqm, "params": job["params"], "answer": answer, "status": status}
         if fault == "lost answer":
             self._withheld.add(status["id"])
         return status | {"status": "PENDING"}

@@ -56,7 +56,7 @@ class BoltzmannPrior(torch.nn.Module):
             for values in (model.network.biases, model.network.weights)
         )
         topology, is_hidden = model.graph.topology, model.graph.is_hidden
-        indices = {"_first": topology.first, "_second": topology.second}
+        indices: dict[str, np.ndarray] = {"_first": topology.first, "_second": topology.second}
         indices |= {"_visible": np.flatnonzero(~is_hidden), "_hidden": np.flatnonzero(is_hidden)}
         for name, index in indices.items():
             self.register_buffer(name, torch.tensor(index.astype(np.int64)), persistent=False)
@@ -74,11 +74,7 @@ class BoltzmannPrior(torch.nn.Module):
 
         For the parameters that gradient is the model's moments minus the data's. It reaches `rows` too.
         """
-        if (
-            rows.shape[-1:] != self._visible.shape
-            or not rows.numel()
-            or not (rows.min() >= 0 and rows.max() <= 1)
-        ):
+        if rows.shape[-1:] != self._visible.shape or not rows.numel() or not (rows.min() >= 0 and rows.max() <= 1):
             raise InputError(
                 f"rows must hold {len(self._visible)} values each, from 0 to 1. For spins s, pass (s + 1) / 2."
             )

@@ -36,9 +36,7 @@ def completion_rates(model: bmq.BoltzmannMachine, patterns: np.ndarray, seed: in
     cues[:, len(patterns) :] = np.nan
     likeliest = bmq.complete(model, cues, seed=seed) > 0.5
     drawn = bmq.complete(model, np.tile(cues, (25, 1)), seed=seed, draw=True)
-    return (likeliest == patterns).all(axis=1).mean(), (drawn == np.tile(patterns, (25, 1))).all(
-        axis=1
-    ).mean()
+    return (likeliest == patterns).all(axis=1).mean(), (drawn == np.tile(patterns, (25, 1))).all(axis=1).mean()
 
 
 if __name__ == "__main__":

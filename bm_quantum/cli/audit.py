@@ -17,9 +17,7 @@ from bm_quantum.samplers.sampleset_files import read_sampleset_file
 
 def run(options: Namespace) -> None:
     model = read_model(options.model)
-    found = audit(
-        model, _read_samples(Path(options.samples), model), beta=options.beta, seed=options.seed or 0
-    )
+    found = audit(model, _read_samples(Path(options.samples), model), beta=options.beta, seed=options.seed or 0)
     print(json.dumps(asdict(found)) if options.json else found)
 
 

@@ -23,6 +23,4 @@ def run(options: Namespace) -> None:
         return write_table(in_users_words((filled.to_numpy() > 0.5).view(np.int8), coding), options.out)
     write_table(filled.round(6), options.out)
     if words := dict.fromkeys(repr(column.on) for column in coding if column.on != 1):
-        logging.getLogger("bm_quantum").info(
-            "Each value is the chance of its column's %s.", " or ".join(words)
-        )
+        logging.getLogger("bm_quantum").info("Each value is the chance of its column's %s.", " or ".join(words))

@@ -18,14 +18,8 @@ def run(options: Namespace) -> None:
         trials = design(spec, choose_contenders(spec, None)[0])
         return write_table(pd.DataFrame([trial.description for trial in trials]), None)
     spread = {"workers": options.workers, "scheduler": options.scheduler}
-    results = run_experiment(
-        options.spec, options.out, retry=options.retry, progress=not options.quiet, **spread
-    )
+    results = run_experiment(options.spec, options.out, retry=options.retry, progress=not options.quiet, **spread)
     failed = results[results.status != "done"]
-    print(
-        f"{len(results) - len(failed)} of {len(results)} trials done. See {Path(options.out, REPORT)} and {TABLE}."
-    )
+    print(f"{len(results) - len(failed)} of {len(results)} trials done. See {Path(options.out, REPORT)} and {TABLE}.")
     if len(failed):
-        raise Error(
-            f"{len(failed)} trials failed; --retry runs them again. The first: {failed.error.iloc[0]}"
-        )
+        raise Error(f"{len(failed)} trials failed; --retry runs them again. The first: {failed.error.iloc[0]}")

@@ -6,9 +6,7 @@ from typing import Any, NoReturn
 
 from bm_quantum import __version__
 
-_SAMPLERS = (
-    "gibbs (the default), tempering, neal, exact, qpu, simulated-qpu, or auto (qpu if one answers, else neal)"
-)
+_SAMPLERS = "gibbs (the default), tempering, neal, exact, qpu, simulated-qpu, or auto (qpu if one answers, else neal)"
 _MODEL = "a model.npz, a dimod BQM file, or an Ising or QUBO problem as JSON"
 _DATA = "a table of two-valued columns: CSV, TSV, rows of digits, .gz, .npy, .npz, .parquet or .xlsx"
 
@@ -19,9 +17,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        "bm-quantum", description="Train and sample Boltzmann machines, on quantum annealers or locally."
-    )
+    parser = _Parser("bm-quantum", description="Train and sample Boltzmann machines, on quantum annealers or locally.")
     parser.add_argument("--version", action="version", version=f"bm-quantum {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_arguments in _COMMANDS.items():
@@ -36,15 +32,11 @@ def _train(command: Any) -> None:
     """Fit a machine to a table, and write model.npz, history.csv and report.html."""
     command.add_argument("data", metavar="DATA", help=_DATA)
     command.add_argument("--out", metavar="DIR", required=True, help="the run's folder")
-    command.add_argument(
-        "--resume", action="store_true", help="go on with the run in DIR, or start if it has none"
-    )
+    command.add_argument("--resume", action="store_true", help="go on with the run in DIR, or start if it has none")
     command.add_argument("--overwrite", action="store_true", help="replace the run in DIR")
     _add_seed(command)
     data = command.add_argument_group("data")
-    data.add_argument(
-        "--columns", type=names, metavar="A,B", help="keep these columns (from 0, if there is no header)"
-    )
+    data.add_argument("--columns", type=names, metavar="A,B", help="keep these columns (from 0, if there is no header)")
     data.add_argument("--validation", metavar="FILE", help="rows that tune the penalty and choose the model")
     _add_threshold(data)
     machine = command.add_argument_group("machine (by default fully connected, with no hidden units)")
@@ -52,9 +44,7 @@ def _train(command: Any) -> None:
         "--hidden", type=counts, metavar="N", help="hidden units of a restricted machine; 64,32 is a deep one"
     )
     shape = machine.add_mutually_exclusive_group()
-    shape.add_argument(
-        "--structure", choices=["full", "native"], help="link all units, or use the QPU's own graph"
-    )
+    shape.add_argument("--structure", choices=["full", "native"], help="link all units, or use the QPU's own graph")
     shape.add_argument("--model", metavar="FILE", help="start from this model's graph and parameters")
     learning = command.add_argument_group("learning (by default each is chosen for you)")
     learning.add_argument("--steps", type=int, metavar="N", help="the number of updates")
@@ -84,24 +74,16 @@ def _sample(command: Any) -> None:
         "--clamp", action="append", default=[], metavar="NAME=VALUE", help="hold a unit; may be repeated"
     )
     _add_seed(command)
-    _add_sampler(command).add_argument(
-        "--sweeps", type=int, metavar="N", help="run each read for just N sweeps"
-    )
+    _add_sampler(command).add_argument("--sweeps", type=int, metavar="N", help="run each read for just N sweeps")
 
 
 def _complete(command: Any) -> None:
     """Fill each gap in a table with the chance that it is on."""
     _add_model_and_data(command)
-    command.add_argument(
-        "--out", metavar="FILE", help="a table (.csv, .tsv, .npy, .parquet); else CSV is printed"
-    )
+    command.add_argument("--out", metavar="FILE", help="a table (.csv, .tsv, .npy, .parquet); else CSV is printed")
     fill = command.add_mutually_exclusive_group()
-    fill.add_argument(
-        "--likeliest", action="store_true", help="fill in the likelier value, in the table's own words"
-    )
-    fill.add_argument(
-        "--draw", action="store_true", help="fill in a random completion, in the table's own words"
-    )
+    fill.add_argument("--likeliest", action="store_true", help="fill in the likelier value, in the table's own words")
+    fill.add_argument("--draw", action="store_true", help="fill in a random completion, in the table's own words")
 
 
 def _convert(command: Any) -> None:
@@ -116,13 +98,9 @@ def _audit(command: Any) -> None:
     """Test whether samples are a model's Boltzmann distribution, and find their temperature."""
     command.add_argument("model", metavar="MODEL", help=_MODEL)
     command.add_argument(
-        "samples",
-        metavar="SAMPLES",
-        help="a dimod SampleSet as JSON, a table of every unit, or a file of QPU reads",
+        "samples", metavar="SAMPLES", help="a dimod SampleSet as JSON, a table of every unit, or a file of QPU reads"
     )
-    command.add_argument(
-        "--beta", type=float, default=1.0, metavar="X", help="the inverse temperature to test for (1)"
-    )
+    command.add_argument("--beta", type=float, default=1.0, metavar="X", help="the inverse temperature to test for (1)")
     _add_seed(command)
     _add_json(command)
 
@@ -136,23 +114,17 @@ def _experiment(command: Any) -> None:
     command.add_argument("--workers", type=int, metavar="N", help="local processes (one for each core)")
     command.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at this address")
     command.add_argument("--retry", action="store_true", help="also run failed trials again, even paid ones")
-    command.add_argument(
-        "--dry-run", action="store_true", help="check the spec and list its trials, but run none"
-    )
+    command.add_argument("--dry-run", action="store_true", help="check the spec and list its trials, but run none")
 
 
 def _add_sampler(command: Any) -> Any:
     group = command.add_argument_group("sampler")
     group.add_argument("--sampler", default="gibbs", metavar="NAME", help=_SAMPLERS)
-    group.add_argument(
-        "--budget", type=float, metavar="SECONDS", help="the most QPU access time to spend (10)"
-    )
+    group.add_argument("--budget", type=float, metavar="SECONDS", help="the most QPU access time to spend (10)")
     group.add_argument(
         "--dry-run", action="store_true", help="show the layout, jobs and QPU seconds, but submit nothing"
     )
-    group.add_argument(
-        "--refine-sweeps", type=int, metavar="N", help="local sweeps on each QPU read (16); 0 for none"
-    )
+    group.add_argument("--refine-sweeps", type=int, metavar="N", help="local sweeps on each QPU read (16); 0 for none")
     group.add_argument("--annealing-time", type=float, metavar="US", help="in microseconds")
     return group
 
@@ -160,17 +132,13 @@ def _add_sampler(command: Any) -> Any:
 def _add_model_and_data(command: Any) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL)
     command.add_argument("data", metavar="DATA", help=_DATA)
-    command.add_argument(
-        "--columns", type=names, metavar="A,B", help="pick the model's columns, where names cannot"
-    )
+    command.add_argument("--columns", type=names, metavar="A,B", help="pick the model's columns, where names cannot")
     _add_threshold(command)
     _add_seed(command)
 
 
 def _add_threshold(command: Any) -> None:
-    command.add_argument(
-        "--threshold", type=float, metavar="X", help="numbers above X are on, and the rest off"
-    )
+    command.add_argument("--threshold", type=float, metavar="X", help="numbers above X are on, and the rest off")
 
 
 def _add_seed(command: Any) -> None:

@@ -30,9 +30,7 @@ def run(options: Namespace) -> None:
         write_table(in_users_words(rows, columns_of(model, units)), out)
     info = sampleset.info
     cost = f", for {info['qpu_seconds']:.3f} s of QPU time" if "qpu_seconds" in info else ""
-    logging.getLogger("bm_quantum").info(
-        "Drew %s reads with %s%s.", f"{options.reads:,}", info["sampler"], cost
-    )
+    logging.getLogger("bm_quantum").info("Drew %s reads with %s%s.", f"{options.reads:,}", info["sampler"], cost)
 
 
 def _clamp(model: BoltzmannMachine, assignments: list[str]) -> dict[Any, str]:

@@ -73,9 +73,7 @@ def _read_validation(options: Namespace, model: BoltzmannMachine) -> pd.DataFram
 
 
 def _show_plan(model: BoltzmannMachine, options: Namespace) -> None:
-    source = choose_sampler(
-        options.sampler, budget=options.budget, options=sampler_options(options), model=model
-    )
+    source = choose_sampler(options.sampler, budget=options.budget, options=sampler_options(options), model=model)
     annealer = require_annealer(source)
     schedule = plan_schedule(model, source, Settings(options.steps).checked().steps, None)
     quote = annealer.dry_run(model.to_bqm(), schedule.num_reads, top_up=False, **source.options)
@@ -87,9 +85,7 @@ def _facts(result: FitResult, data: pd.DataFrame, validation: pd.DataFrame | Non
     facts = {"Model": repr(result.model).strip("<>").partition(": ")[2]}
     facts["Sampler"] = f"{info['sampler']} ({info['negative_phase']})"
     facts |= {"Fell back because": info["fallback"]} if "fallback" in info else {}
-    facts["Steps"] = f"{info['steps']:,}" + (
-        f", stopped because {info['stop_reason']}" if info["stop_reason"] else ""
-    )
+    facts["Steps"] = f"{info['steps']:,}" + (f", stopped because {info['stop_reason']}" if info["stop_reason"] else "")
     if "qpu_seconds" in info:
         kind = "QPU time" if info["sampler"] == "qpu" else "Simulated QPU time"
         facts[kind] = f"{info['qpu_seconds']:.3f} s for {info['submissions']} batches of reads"

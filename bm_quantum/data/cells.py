@@ -10,9 +10,7 @@ Meaning = float | str | None
 
 _GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
 YES, NO = "yes", "no"
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), YES) | dict.fromkeys(
-    ("false", "f", "no", "n", "off"), NO
-)
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), YES) | dict.fromkeys(("false", "f", "no", "n", "off"), NO)
 NUMBER_PAIRS = ((0.0, 1.0), (-1.0, 1.0), (1.0, 2.0))
 USUAL_VALUES = {None, YES, NO, *(number for pair in NUMBER_PAIRS for number in pair)}
 

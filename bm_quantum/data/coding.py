@@ -37,9 +37,7 @@ def code_for(model: BoltzmannMachine, data: Any) -> Coded:
     remembered = {column[0]: Column(*column) for column in getattr(data, "attrs", {}).get("coding", ())}
     if all(name in remembered for name in table.names) and (rows := _plain_bits(table)) is not None:
         own = tuple(remembered[name] for name in table.names)
-        return (
-            Coded(_recode(rows, own, model.coding, table), model.coding) if model.coding else Coded(rows, own)
-        )
+        return Coded(_recode(rows, own, model.coding, table), model.coding) if model.coding else Coded(rows, own)
     return code_table(table, model.coding)
 
 
@@ -126,24 +124,18 @@ def _number_pair(meanings: list[list[Meaning]]) -> tuple[float, ...]:
     return max(pairs, key=lambda pair: sum(count for numbers, count in sets.items() if numbers <= set(pair)))
 
 
-def _infer_column(
-    table: Table, index: int, column: Factor, values: list[Meaning], pair: tuple[float, ...]
-) -> Column:
+def _infer_column(table: Table, index: int, column: Factor, values: list[Meaning], pair: tuple[float, ...]) -> Column:
     name, cells = table.names[index], dict(zip(values[::-1], column.cells[::-1], strict=True))
     present = set(values) - {None}
     for off, on in (pair, (NO, YES)):
         if present <= {off, on}:
             return Column(name, spelling(cells.get(off, off)), spelling(cells.get(on, on)))
     counts: Counter[Any] = Counter()
-    for value, count in zip(
-        values, np.bincount(column.codes + 1, minlength=len(values) + 1)[1:], strict=True
-    ):
+    for value, count in zip(values, np.bincount(column.codes + 1, minlength=len(values) + 1)[1:], strict=True):
         counts[value] += count * (value is not None)
     usual = [value for value, count in counts.most_common(2) if count]
     if all(isinstance(value, str) for value in usual):
-        words = [
-            spelling(cells[word]) for word in sorted(usual, key=lambda word: (word == YES, word != NO, word))
-        ]
+        words = [spelling(cells[word]) for word in sorted(usual, key=lambda word: (word == YES, word != NO, word))]
         return Column(name, words[0], words[1] if len(words) > 1 else None)
     # Other numbers must each recur, since a lone 2 among 0s and 1s is a slip.
     is_whole = all(isinstance(value, float) and value.is_integer() and counts[value] > 1 for value in usual)

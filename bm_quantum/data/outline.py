@@ -31,15 +31,9 @@ def find_outline(rows: Sequence[Row]) -> Outline:
     width = usual_width(rows)
     values = [[meaning(cell) for cell in row] for row in rows]
     first = 0
-    while first < len(rows) and _is_text(
-        values[first], [row for row in values[first + 1 :] if len(row) == width]
-    ):
+    while first < len(rows) and _is_text(values[first], [row for row in values[first + 1 :] if len(row) == width]):
         first += 1
-        if (
-            first < len(rows)
-            and all(value is None for value in values[first])
-            and _is_title(rows[first - 1], width)
-        ):
+        if first < len(rows) and all(value is None for value in values[first]) and _is_title(rows[first - 1], width):
             first += 1  # the empty row that a spreadsheet keeps under a title
     if first == len(rows):
         # Rows of words that never recur would all pass for headers.
@@ -51,9 +45,7 @@ def find_outline(rows: Sequence[Row]) -> Outline:
         return Outline(first, width, None)
     # R leaves out the cell above its row names.
     if len(above) < width and len({row[0] for row in rows[first:]}) < len(rows) - first:
-        raise InputError(
-            f"The header has {len(above)} names, but the rows have {width} values; name every column."
-        )
+        raise InputError(f"The header has {len(above)} names, but the rows have {width} values; name every column.")
     return Outline(first, width, [""] * (width - len(above)) + [_as_name(cell) for cell in above])
 
 
@@ -64,9 +56,7 @@ def drop_unnamed(table: Table) -> Table:
     kept = [
         index
         for index in range(len(names))
-        if not (
-            unnamed[index] and table.has_header and all(meaning(c) is None for c in table.column(index).cells)
-        )
+        if not (unnamed[index] and table.has_header and all(meaning(c) is None for c in table.column(index).cells))
     ]
     if not table.has_header and len(kept) > 1 and all(cell == "" for cell in table.column(kept[-1]).cells):
         kept.pop()
@@ -94,25 +84,19 @@ def _as_name(cell: Any) -> str:
 
 
 def _is_title(row: Row, width: int) -> bool:
-    return width > 1 and sum(meaning(cell) is not None for cell in row) <= (
-        width > 2 or len(row) == 1 or row[1] == ""
-    )
+    return width > 1 and sum(meaning(cell) is not None for cell in row) <= (width > 2 or len(row) == 1 or row[1] == "")
 
 
 def _is_text(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row is a title or a header: most of its cells are unlike the values below them."""
     filled = [value for value in row if value is not None]
     counts_up = filled in ([*range(len(filled))], [*range(1, len(filled) + 1)])
-    if counts_up and (
-        len(filled) > 2 or (filled and below and row[0] is None and below[-1][0] not in USUAL_VALUES)
-    ):
+    if counts_up and (len(filled) > 2 or (filled and below and row[0] is None and below[-1][0] not in USUAL_VALUES)):
         return True
     if below and len(row) != len(below[0]):
         return any(isinstance(value, str) and value not in USUAL_VALUES for value in row)
     columns = [{other[index] for other in below} - {None} for index in range(len(row))]
-    unlike = sum(
-        _is_unlike(value, column) for value, column in zip(row, columns, strict=True) if value is not None
-    )
+    unlike = sum(_is_unlike(value, column) for value, column in zip(row, columns, strict=True) if value is not None)
     return 2 * unlike > len(filled)
 
 

@@ -58,9 +58,7 @@ def read_data(
     values = rows.astype(np.float32)
     values[rows == GAP] = np.nan
     frame = pd.DataFrame(values, columns=pd.Index(names, tupleize_cols=False), copy=False)
-    frame.attrs["coding"] = Coding(
-        column._replace(name=name) for column, name in zip(coding, names, strict=True)
-    )
+    frame.attrs["coding"] = Coding(column._replace(name=name) for column, name in zip(coding, names, strict=True))
     return frame
 
 
@@ -91,10 +89,7 @@ def _read_table(path: PathLike) -> Table:
 def _gunzip(packed: bytes) -> bytes:
     # Seeking unpacks without keeping anything, so a bomb costs no memory. Deflate packs at most 1032 to 1.
     with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
-        if (
-            1032 * len(packed) > MAX_UNPACKED_BYTES
-            and stream.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES
-        ):
+        if 1032 * len(packed) > MAX_UNPACKED_BYTES and stream.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES:
             raise LimitError(f"The file unpacks past the limit of {MAX_UNPACKED_BYTES:,} bytes; split it.")
     return gzip.decompress(packed)
 
@@ -145,16 +140,12 @@ def _read_sheet(file: io.BytesIO) -> Table:
     if sheet is None:
         raise InputError("The workbook is empty; it needs at least one row of values.")
     numbered = enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1)
-    lines, rows = zip(
-        *((line, row) for line, row in numbered if any(cell != "" for cell in row)), strict=True
-    )
+    lines, rows = zip(*((line, row) for line, row in numbered if any(cell != "" for cell in row)), strict=True)
     first, width, header = find_outline(rows[:ROWS_TO_INSPECT])
     body = np.array(rows[first:], object)
 
     def locate(row: int) -> str:
         return f"row {row + 1} (line {lines[first + row]} of the sheet)"
 
-    table = Table(
-        header or range(width), bool(header), len(body), lambda index: factor(body[:, index]), None, locate
-    )
+    table = Table(header or range(width), bool(header), len(body), lambda index: factor(body[:, index]), None, locate)
     return drop_unnamed(table)

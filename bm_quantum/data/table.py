@@ -87,9 +87,7 @@ def as_table(data: Any) -> Table:
     try:
         array = np.asarray(data)
     except ValueError:
-        raise InputError(
-            "The data's rows differ in length; give each a value or NaN in every column."
-        ) from None
+        raise InputError("The data's rows differ in length; give each a value or NaN in every column.") from None
     if array.ndim not in (1, 2) or array.dtype.kind not in "biufOUS":
         raise InputError(f"The data must be a table of rows, not {array.dtype} of shape {array.shape}.")
     array = np.atleast_2d(array.astype(str) if array.dtype.kind == "S" else array)

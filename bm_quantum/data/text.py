@@ -48,9 +48,7 @@ def read_text(content: bytes) -> Table:
     def column(index: int) -> Factor:
         values = body.column(index).combine_chunks()
         codes = values.indices.to_numpy()
-        return Factor(
-            codes.astype(np.int8) if len(values.dictionary) < 127 else codes, values.dictionary.to_pylist()
-        )
+        return Factor(codes.astype(np.int8) if len(values.dictionary) < 127 else codes, values.dictionary.to_pylist())
 
     def locate(row: int) -> str:
         return f"row {row + 1} (line {next(islice(body_rows(), row, None), ['unknown'])[0]})"
@@ -68,9 +66,7 @@ def _numbered_rows(content: bytes, separator: str) -> Iterator[tuple[int, list[s
     except UnicodeDecodeError:
         raise InputError('The file is not UTF-8 text; save it as "CSV UTF-8".') from None
     except csv.Error as error:
-        raise InputError(
-            f"Line {reader.line_num} cannot be read ({error}); look for an unclosed quote."
-        ) from None
+        raise InputError(f"Line {reader.line_num} cannot be read ({error}); look for an unclosed quote.") from None
 
 
 def _first_rows(content: bytes, separator: str) -> list[list[str]]:
@@ -105,9 +101,7 @@ def _read_digits(content: bytes) -> Table:
         codes = (np.cumsum(present) - 1).astype(np.int16)[characters[:, index]]
         return Factor(codes, [chr(code) for code in np.flatnonzero(present)])
 
-    return Table(
-        range(width), False, len(rows), column, None, lambda row: f"row {row + 1} (line {numbers[row]})", True
-    )
+    return Table(range(width), False, len(rows), column, None, lambda row: f"row {row + 1} (line {numbers[row]})", True)
 
 
 def _ragged(row: int, line: int, found: int, width: int) -> InputError:

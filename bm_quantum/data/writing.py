@@ -28,9 +28,7 @@ def in_users_words(rows: np.ndarray, coding: Sequence[Column]) -> pd.DataFrame:
         frame = pd.DataFrame(rows.astype(np.int8, copy=False), copy=False)
     else:
         words = ([column.off, f"not {column.off}" if column.on is None else column.on] for column in coding)
-        frame = pd.DataFrame(
-            {index: np.array(pair)[rows[:, index].astype(int)] for index, pair in enumerate(words)}
-        )
+        frame = pd.DataFrame({index: np.array(pair)[rows[:, index].astype(int)] for index, pair in enumerate(words)})
     return frame.set_axis(pd.Index([column.name for column in coding], tupleize_cols=False), axis=1)
 
 

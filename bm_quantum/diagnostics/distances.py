@@ -55,9 +55,7 @@ def moment_error(moments: np.ndarray, reference: np.ndarray, num_reads: float) -
     return math.sqrt(np.mean((moments - reference) ** 2)), math.sqrt(max(noise, 0.0))
 
 
-def quick_fit(
-    network: Network, states: np.ndarray, num_reads: int, rng: np.random.Generator
-) -> dict[str, Any]:
+def quick_fit(network: Network, states: np.ndarray, num_reads: int, rng: np.random.Generator) -> dict[str, Any]:
     """A check of a few thousand reads that takes milliseconds.
 
     They are compared with exact draws or, for a larger model, with themselves after some Gibbs sweeps, which
@@ -73,10 +71,7 @@ def quick_fit(
     size, count = len(reference) * LANES if is_exact else num_reads, MomentCounter(network.topology)
     pair = count(network, states, np.ones(num_reads)), count(network, reference, np.ones(size))
     error, noise = moment_error(*pair, 1 / (1 / num_reads + 1 / size))
-    energies, true_energies = (
-        gibbs.energies(network, states)[:num_reads],
-        gibbs.energies(network, reference)[:size],
-    )
+    energies, true_energies = (gibbs.energies(network, states)[:num_reads], gibbs.energies(network, reference)[:size])
     return {
         "reference": "exact" if is_exact else "relaxed",
         "moment_error": error,

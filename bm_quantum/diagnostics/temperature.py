@@ -30,9 +30,7 @@ def flip_costs(network: Network, states: np.ndarray, num_rows: int) -> np.ndarra
     return gaps * (2 * bits.unpack(states, num_rows).T - 1)
 
 
-def local_temperature(
-    costs: np.ndarray, counts: np.ndarray | None = None, *, robust: bool = False
-) -> Temperature:
+def local_temperature(costs: np.ndarray, counts: np.ndarray | None = None, *, robust: bool = False) -> Temperature:
     """Maximise the pseudo-likelihood Π logistic(β·cost), with a sandwich error that treats rows as independent.
 
     Args:
@@ -72,9 +70,7 @@ def _maximise(costs: np.ndarray, counts: np.ndarray, beta: float) -> Temperature
     return Temperature()
 
 
-def global_temperature(
-    energies: np.ndarray, counts: np.ndarray, reference: np.ndarray, at: float = 1.0
-) -> Temperature:
+def global_temperature(energies: np.ndarray, counts: np.ndarray, reference: np.ndarray, at: float = 1.0) -> Temperature:
     """The β at which the model's mean energy equals the samples'.
 
     `reference` holds energies of true draws at β = `at`, which are reweighted. The answer is undetermined if
@@ -94,7 +90,5 @@ def global_temperature(
         shift += np.clip(mean / variance, -1 / math.sqrt(variance), 1 / math.sqrt(variance))
         if abs(mean) < 1e-6 * math.sqrt(variance):
             own = max(variance, float(np.average((energies - target) ** 2, weights=counts)))
-            return Temperature(
-                float(at + shift), math.sqrt(own / counts.sum() + variance / support) / variance
-            )
+            return Temperature(float(at + shift), math.sqrt(own / counts.sum() + variance / support) / variance)
     return Temperature()

@@ -70,17 +70,13 @@ class Annealer(dimod.Sampler):
         if chain_strength is not None:
             self.chain_strength = check_number("chain_strength", chain_strength, positive=True)
         if qpu is not None and not (hasattr(qpu, "nodelist") and hasattr(qpu, "edgelist")):
-            raise InputError(
-                f"qpu must be a structured sampler, such as DWaveSampler(), not {type(qpu).__name__}."
-            )
+            raise InputError(f"qpu must be a structured sampler, such as DWaveSampler(), not {type(qpu).__name__}.")
         self.qpu = service.connect() if qpu is None else qpu
         self._submitter = Submitter(self.qpu, self.budget, check_number("retry_delay", retry_delay))
         self._station = Station(self._submitter, self.chain_strength)
         self._folder, self._defaults, self._lock = folder, parameters, threading.RLock()
         self.name = (
-            "simulated-qpu"
-            if self.device.properties.get("simulated") and not hasattr(self.qpu, "client")
-            else "qpu"
+            "simulated-qpu" if self.device.properties.get("simulated") and not hasattr(self.qpu, "client") else "qpu"
         )
         check_parameters(self.device, parameters)
         with self._own_folder():
@@ -102,9 +98,7 @@ class Annealer(dimod.Sampler):
     @property
     def parameters(self) -> dict[str, list[str]]:
         managed = {"auto_scale", "answer_mode", "max_answers", "fast_anneal", "initial_state"}
-        return {
-            name: [] for name in ("num_reads", "seed", "top_up", *sorted(self.device.parameters - managed))
-        }
+        return {name: [] for name in ("num_reads", "seed", "top_up", *sorted(self.device.parameters - managed))}
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -133,9 +127,7 @@ class Annealer(dimod.Sampler):
         labels, network, offset = from_bqm(bqm)
         request, rng = self._request(network, labels, num_reads, top_up, parameters), random_generator(seed)
         if not labels:
-            draws = Draws(
-                np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name}
-            )
+            draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
             return make_sampleset(draws, network, labels, offset, bqm.vartype)
         with self._lock, self._own_folder():
             before = set(self._submitter.ledger.entries)
@@ -158,12 +150,7 @@ class Annealer(dimod.Sampler):
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
 
     def dry_run(
-        self,
-        bqm: dimod.BinaryQuadraticModel,
-        num_reads: int = 1000,
-        *,
-        top_up: bool = True,
-        **parameters: Any,
+        self, bqm: dimod.BinaryQuadraticModel, num_reads: int = 1000, *, top_up: bool = True, **parameters: Any
     ) -> Quote:
         """The layout, jobs and seconds that `sample` would take. Nothing is submitted."""
         labels, network, _ = from_bqm(bqm)
@@ -175,9 +162,7 @@ class Annealer(dimod.Sampler):
     def layout(self, bqm: dimod.BinaryQuadraticModel) -> Layout:
         return self.dry_run(bqm, 1).layout
 
-    def headroom(
-        self, bqm: dimod.BinaryQuadraticModel, seed: Seed = None, **parameters: Any
-    ) -> tuple[float, float]:
+    def headroom(self, bqm: dimod.BinaryQuadraticModel, seed: Seed = None, **parameters: Any) -> tuple[float, float]:
         """The most that the BQM could be multiplied by and still fit the device, and the largest weight that does.
 
         This needs the temperature, so it pays for the probe if there has been none.
@@ -206,9 +191,7 @@ class Annealer(dimod.Sampler):
         return self
 
     def __reduce__(self) -> Any:
-        raise InputError(
-            "An Annealer holds an account and a budget, so it cannot be pickled or sent to a process."
-        )
+        raise InputError("An Annealer holds an account and a budget, so it cannot be pickled or sent to a process.")
 
     def __repr__(self) -> str:
         return f"<Annealer on {self.device.name}: {self.spent:.3f} of {self.budget:g} QPU seconds spent>"
@@ -230,9 +213,7 @@ class Annealer(dimod.Sampler):
             try:
                 return action()
             except GraphChanged:
-                logger.warning(
-                    "The working graph of %s changed; laying out and calibrating again.", self.device.name
-                )
+                logger.warning("The working graph of %s changed; laying out and calibrating again.", self.device.name)
         raise HardwareError(f"The working graph of {self.device.name} keeps changing; try again later.")
 
     def _refine(self, network: Network, draws: Draws, heat: float, rng: np.random.Generator) -> Draws:

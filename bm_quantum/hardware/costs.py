@@ -74,13 +74,7 @@ def check_parameters(device: Device, parameters: dict[str, Any]) -> None:
             raise InputError(f"{device.name} has no parameter {name!r}; it takes {known}.")
         low, high = device.properties.get(f"{name}_range", (None, None))
         is_number = isinstance(value, int | float)
-        if (
-            name.endswith(("_time", "_thermalization"))
-            and low is not None
-            and not (is_number and low <= value <= high)
-        ):
-            raise InputError(
-                f"{name} must be from {low:g} to {high:g} microseconds on {device.name}, not {value!r}."
-            )
+        if name.endswith(("_time", "_thermalization")) and low is not None and not (is_number and low <= value <= high):
+            raise InputError(f"{name} must be from {low:g} to {high:g} microseconds on {device.name}, not {value!r}.")
     if not device.seconds(1, 1, parameters) > 0:
         raise InputError(f"The solver parameters {parameters} give no valid duration.")

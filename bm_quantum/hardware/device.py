@@ -27,15 +27,11 @@ class Device:
         self.graph_id = getattr(getattr(identity, "version", None), "graph_id", None)
 
         # A live sampler's `edgelist` is sorted in Python on first use, so read the same pairs where they came from.
-        qubits, edges = (
-            (properties["qubits"], properties["couplers"]) if identity else (qpu.nodelist, qpu.edgelist)
-        )
+        qubits, edges = (properties["qubits"], properties["couplers"]) if identity else (qpu.nodelist, qpu.edgelist)
         self.qubits = sorted(qubits) if all(isinstance(qubit, int) for qubit in qubits) else list(qubits)
         self.index = {qubit: position for position, qubit in enumerate(self.qubits)}
         ends = np.fromiter(map(self.index.__getitem__, chain.from_iterable(edges)), np.int64).reshape(-1, 2)
-        keys = np.unique(
-            ends.max(axis=1, initial=0) * len(self.qubits) + ends.min(axis=1, initial=len(self.qubits))
-        )
+        keys = np.unique(ends.max(axis=1, initial=0) * len(self.qubits) + ends.min(axis=1, initial=len(self.qubits)))
         self.second, self.first = np.divmod(keys, len(self.qubits))
 
         topology = properties.get("topology") or {}
@@ -46,9 +42,7 @@ class Device:
         self.most_reads = int(properties.get("num_reads_range", (1, 10_000))[1])
         self.longest_job = properties.get("problem_run_duration_range", (0, 1e6))[1] / 1e6
         self.typical_beta = _TYPICAL_BETA.get(str(self.family), 5.0)
-        self.key = hashlib.sha256(
-            repr((self.name, self.graph_id, self.qubits)).encode() + keys.tobytes()
-        ).hexdigest()
+        self.key = hashlib.sha256(repr((self.name, self.graph_id, self.qubits)).encode() + keys.tobytes()).hexdigest()
 
     @cached_property
     def adjacency(self) -> scipy.sparse.csr_array:
@@ -61,10 +55,7 @@ class Device:
             anneal = parameters.get("anneal_schedule", [[parameters.get("annealing_time", 20)]])[-1][0]
             return _PROGRAMMING_SECONDS + num_reads * (_SECONDS_PER_READ + anneal / 1e6)
         try:
-            return (
-                float(self._offline_solver.estimate_qpu_access_time(num_qubits, num_reads, **parameters))
-                / 1e6
-            )
+            return float(self._offline_solver.estimate_qpu_access_time(num_qubits, num_reads, **parameters)) / 1e6
         except (TypeError, ValueError, LookupError) as error:
             raise InputError(f"The solver parameters {parameters} are not valid: {error}.") from None
 
@@ -87,9 +78,7 @@ class Device:
         import networkx as nx
         from dwave.system.coupling_groups import coupling_groups
 
-        pairs = [
-            (self.qubits[u], self.qubits[v]) for u, v in zip(first.tolist(), second.tolist(), strict=True)
-        ]
+        pairs = [(self.qubits[u], self.qubits[v]) for u, v in zip(first.tolist(), second.tolist(), strict=True)]
         graph = nx.Graph(pairs, family="zephyr", rows=(self.shape or [0])[0])
         half = {pair: number % 2 for number, group in enumerate(coupling_groups(graph)) for pair in group}
         return groups + np.array([[half[v, u] for u, v in pairs], [half[pair] for pair in pairs]], np.int64)
@@ -97,9 +86,7 @@ class Device:
     @property
     def coupling_sum_range(self) -> tuple[float, float]:
         names = ("per_group_coupling_range", "per_qubit_coupling_range")
-        low, high = next(
-            (self.properties[name] for name in names if self.properties.get(name)), (-np.inf, np.inf)
-        )
+        low, high = next((self.properties[name] for name in names if self.properties.get(name)), (-np.inf, np.inf))
         return float(low), float(high)
 
 

@@ -63,8 +63,6 @@ def qubit_positions(device: Device) -> np.ndarray:
         return np.stack([np.cos(angles), np.sin(angles)], axis=1)
     import dwave.graphs
 
-    graph = getattr(dwave.graphs, f"{device.family}_graph")(
-        *device.shape or (), node_list=device.qubits, edge_list=[]
-    )
+    graph = getattr(dwave.graphs, f"{device.family}_graph")(*device.shape or (), node_list=device.qubits, edge_list=[])
     places = getattr(dwave.graphs, f"{device.family}_layout")(graph)
     return np.array([places[qubit] for qubit in device.qubits])

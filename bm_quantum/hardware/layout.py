@@ -82,20 +82,14 @@ def layout_key(device: Device, topology: Topology, labels: Sequence[Label]) -> s
     named = [device.index.get(label, -1) for label in labels]
     is_native = 2 * named.count(-1) < len(named) and named != list(range(len(named)))
     text = repr((device.key, topology.num_units, named if is_native else None))
-    return hashlib.sha256(text.encode() + topology.first.tobytes() + topology.second.tobytes()).hexdigest()[
-        :32
-    ]
+    return hashlib.sha256(text.encode() + topology.first.tobytes() + topology.second.tobytes()).hexdigest()[:32]
 
 
 def cached_layout(key: str, device: Device, topology: Topology) -> Layout | None:
     """A cache is no record: whatever is wrong with an entry, it is simply made again."""
     with suppress(InputError), read_archive(_cache_path(key), "layout", VERSION) as (_, arrays):
         layout = Layout(device, topology, arrays["qubits"], arrays["chains"])
-        if (
-            layout.has_every_link
-            and layout.lengths.all()
-            and arrays["groups"].shape == (2, len(layout.links))
-        ):
+        if layout.has_every_link and layout.lengths.all() and arrays["groups"].shape == (2, len(layout.links)):
             layout.groups = arrays["groups"]
             return layout
     return None

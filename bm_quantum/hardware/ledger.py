@@ -77,9 +77,7 @@ def read_ledger(path: PathLike) -> dict[str, Entry]:
     """Each job's latest entry."""
     with read_journal(path, "ledger", VERSION) as (_, lines):
         entries = [Entry(**line) for line in lines]
-        if not all(
-            0 <= entry.seconds < math.inf and entry.job.replace("-", "").isalnum() for entry in entries
-        ):
+        if not all(0 <= entry.seconds < math.inf and entry.job.replace("-", "").isalnum() for entry in entries):
             raise ValueError("an entry is not a job with its seconds")
         return {entry.job: entry for entry in entries}
 

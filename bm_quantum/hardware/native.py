@@ -24,9 +24,7 @@ def native_graph(device: Device, visible: Any, hidden: int | None) -> tuple[nx.G
     size = len(device.qubits) if hidden is None else num_visible + check_count("hidden", hidden, least=0)
     order = native_order(device, size)
     if len(order) < (num_visible if hidden is None else size):
-        raise InputError(
-            f"{device.name} has {len(order):,} connected qubits; ask for no more units than that."
-        )
+        raise InputError(f"{device.name} has {len(order):,} connected qubits; ask for no more units than that.")
     labels: list[Label] = [device.qubits[qubit] for qubit in order]
     shown = np.linspace(0, len(order) - 1, num_visible).round().astype(int)
     if names is not None:

@@ -48,21 +48,13 @@ def find_layout(device: Device, topology: Topology, labels: Sequence[Label]) -> 
     longest, size = first.cost
     failures = 0
     for _ in range(min(_MOST_TEMPLATES, _LINKS_TO_EMBED // (topology.num_links + 1))):
-        if (
-            failures == _FAILURES_IN_A_ROW
-            or packer.free.sum() < 1.5 * size
-            or packer.seconds > _SECONDS_TO_PACK
-        ):
+        if failures == _FAILURES_IN_A_ROW or packer.free.sum() < 1.5 * size or packer.seconds > _SECONDS_TO_PACK:
             break
-        template = packer.embed_in_patch(
-            3 * size + 16, _SECONDS_TO_PACK - packer.seconds, chain_free=longest == 1
-        )
+        template = packer.embed_in_patch(3 * size + 16, _SECONDS_TO_PACK - packer.seconds, chain_free=longest == 1)
         is_even = template is not None and template.cost[0] <= longest + (longest > 2)
         failures = 0 if template is not None and is_even and packer.stamp(template) else failures + 1
     chains = [copy.units + number * topology.num_units for number, copy in enumerate(packer.copies)]
-    return Layout(
-        device, topology, np.concatenate([copy.qubits for copy in packer.copies]), np.concatenate(chains)
-    )
+    return Layout(device, topology, np.concatenate([copy.qubits for copy in packer.copies]), np.concatenate(chains))
 
 
 class _Packer:
@@ -104,21 +96,15 @@ class _Packer:
             if self.seconds < _SECONDS_FOR_THE_FIRST / (2 if any(tries) else 1):
                 patch = grow_patch(self.device, self.free, centre, min(patch_size, everything))
                 tries.append(
-                    self._embed(
-                        patch, (_SECONDS_FOR_THE_FIRST - self.seconds) / (2 - (patch_size >= everything))
-                    )
+                    self._embed(patch, (_SECONDS_FOR_THE_FIRST - self.seconds) / (2 - (patch_size >= everything)))
                 )
                 patch_size *= 1 if tries[-1] else 3
         return min(filter(None, tries), key=lambda template: template.cost, default=None)
 
     def embed_in_patch(self, size: int, seconds: float, *, chain_free: bool) -> Template | None:
         room = np.flatnonzero(self.free)
-        crowding = (self.device.adjacency @ (self.device.adjacency @ self.free * self.free))[
-            room
-        ] ** 3.0 + 1e-9
-        patch = grow_patch(
-            self.device, self.free, int(self.rng.choice(room, p=crowding / crowding.sum())), size
-        )
+        crowding = (self.device.adjacency @ (self.device.adjacency @ self.free * self.free))[room] ** 3.0 + 1e-9
+        patch = grow_patch(self.device, self.free, int(self.rng.choice(room, p=crowding / crowding.sum())), size)
         if len(patch) < self.topology.num_units:
             return None
         if not chain_free:
@@ -132,9 +118,7 @@ class _Packer:
         slots = np.argsort(template.units, kind="stable")
         ends = slots[wiring.wiring.first], slots[wiring.wiring.second]
         for qubits in (*shifted_copies(self.device, template.qubits), template.qubits):
-            if self.free[qubits].all() and self.couplers.issuperset(
-                self._keys(qubits[ends[0]], qubits[ends[1]])
-            ):
+            if self.free[qubits].all() and self.couplers.issuperset(self._keys(qubits[ends[0]], qubits[ends[1]])):
                 self.free[qubits] = False
                 self.copies.append(Template(qubits, template.units))
         return len(self.copies) - before
@@ -155,12 +139,7 @@ class _Packer:
         return graph
 
     def _embed(self, patch: np.ndarray, seconds: float, **options: Any) -> Template | None:
-        options |= {
-            "tries": 1,
-            "max_no_improvement": 4,
-            "chainlength_patience": 4,
-            "timeout": max(seconds, 0.1),
-        }
+        options |= {"tries": 1, "max_no_improvement": 4, "chainlength_patience": 4, "timeout": max(seconds, 0.1)}
         seed = int(self.rng.integers(2**31))
         found = minorminer.find_embedding(self.source, self._target(patch), random_seed=seed, **options)
         return _template(found) if found else None
@@ -170,11 +149,9 @@ class _Packer:
         from dwave.system.samplers.dwave_sampler import qpu_graph
 
         device, qubits = self.device, np.array(self.device.qubits)
-        if device.family not in (
-            "pegasus",
-            "zephyr",
-            "chimera",
-        ) or self.topology.num_units > 1.1 * _clique_size(device):
+        if device.family not in ("pegasus", "zephyr", "chimera") or self.topology.num_units > 1.1 * _clique_size(
+            device
+        ):
             return None
         edges = zip(qubits[device.first].tolist(), qubits[device.second].tolist(), strict=True)
         graph = qpu_graph(device.family, device.shape, device.qubits, list(edges))
@@ -201,9 +178,7 @@ def _least_qubits(device: Device, topology: Topology) -> int:
 def _clique_size(device: Device) -> int:
     """About the largest complete graph that fits: the perfect lattice's, less the chains that defects cut."""
     size = (device.shape or [0])[0]
-    perfect = {"pegasus": 12 * (size - 1), "zephyr": 16 * size - 8, "chimera": 4 * size}.get(
-        str(device.family)
-    )
+    perfect = {"pegasus": 12 * (size - 1), "zephyr": 16 * size - 8, "chimera": 4 * size}.get(str(device.family))
     total = {"pegasus": 24 * size * (size - 1) - 8 * (size - 1)}.get(
         str(device.family), device.properties.get("num_qubits")
     )
@@ -215,10 +190,7 @@ def _clique_size(device: Device) -> int:
 def _refuse_if_hopeless(device: Device, topology: Topology) -> None:
     if topology.num_links > len(device.first) or _least_qubits(device, topology) > len(device.qubits):
         raise _too_large(device, topology)
-    if (
-        topology.num_links > 0.5 * (1.15 * _clique_size(device)) ** 2
-        and topology.num_links > 12 * topology.num_units
-    ):
+    if topology.num_links > 0.5 * (1.15 * _clique_size(device)) ** 2 and topology.num_links > 12 * topology.num_units:
         degrees = np.diff(topology.adjacency.starts)
         if degrees.min() > 1.15 * _clique_size(device) or degrees.max() > 4 * _clique_size(device):
             raise _too_large(device, topology)

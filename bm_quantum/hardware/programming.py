@@ -32,12 +32,8 @@ def chain_strength(layout: Layout, wanted: float | None) -> float:
     crowd = _group_sums(layout, (layout.links < 0) * 1.0).max(initial=0)
     strongest = min(layout.device.strongest_chain, -layout.device.coupling_sum_range[0] / max(1.0, 2 * crowd))
     if wanted is not None and wanted > layout.device.strongest_chain:
-        raise InputError(
-            f"chain_strength can be at most {layout.device.strongest_chain:g} on {layout.device.name}."
-        )
-    return float(
-        strongest if wanted is None else min(wanted, 1.9 * strongest if strongest < wanted else wanted)
-    )
+        raise InputError(f"chain_strength can be at most {layout.device.strongest_chain:g} on {layout.device.name}.")
+    return float(strongest if wanted is None else min(wanted, 1.9 * strongest if strongest < wanted else wanted))
 
 
 def largest_scale(layout: Layout, fields: np.ndarray, couplings: np.ndarray, strength: float) -> float:

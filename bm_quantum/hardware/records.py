@@ -34,9 +34,7 @@ class Problem(NamedTuple):
     facts: dict[str, Any]
 
 
-def write_record(
-    folder: Path, job: str, problem: Problem, reads: np.ndarray | None = None, **facts: Any
-) -> None:
+def write_record(folder: Path, job: str, problem: Problem, reads: np.ndarray | None = None, **facts: Any) -> None:
     """Written first without reads, so that an answer can still be made sense of after a crash."""
     topology = problem.network.topology
     header = {"labels": labels_to_json(problem.labels), "qubits": labels_to_json(problem.qubits)}
@@ -48,9 +46,7 @@ def write_record(
         "flipped": problem.flipped,
         "reads": np.packbits(np.zeros((0, len(problem.qubits)), bool) if reads is None else reads, axis=1),
     }
-    write_archive(
-        record_path(folder, job), "reads", VERSION, header | {"facts": problem.facts | facts}, arrays
-    )
+    write_archive(record_path(folder, job), "reads", VERSION, header | {"facts": problem.facts | facts}, arrays)
 
 
 def record_path(folder: Path, job: str) -> Path:
@@ -60,10 +56,7 @@ def record_path(folder: Path, job: str) -> Path:
 def read_record(path: PathLike) -> tuple[Problem, np.ndarray]:
     with read_archive(path, "reads", VERSION) as (header, arrays):
         labels, qubits = labels_from_json(header["labels"]), labels_from_json(header["qubits"])
-        lengths, flipped = (
-            arrays["chain_lengths"].astype(np.int64, casting="safe"),
-            arrays["flipped"].astype(bool),
-        )
+        lengths, flipped = (arrays["chain_lengths"].astype(np.int64, casting="safe"), arrays["flipped"].astype(bool))
         fits = lengths.min() > 0 and lengths.sum() == len(qubits) and flipped.shape == lengths.shape
         if not fits or len(lengths) % len(labels) or arrays["reads"].shape[1:] != (-(-len(qubits) // 8),):
             raise ValueError("its chains do not fit its qubits")
@@ -91,9 +84,7 @@ def load_reads(path: PathLike, *, calibration: bool = False) -> list[dimod.Sampl
             rows, broken = unembed(
                 reads, problem.lengths, problem.flipped, len(problem.labels), np.random.default_rng(0)
             )
-            draws = Draws(
-                bits.pack(rows), len(rows), problem.facts | {"bqm": to_bqm(problem.network, problem.labels)}
-            )
+            draws = Draws(bits.pack(rows), len(rows), problem.facts | {"bqm": to_bqm(problem.network, problem.labels)})
             sampleset = make_sampleset(draws, problem.network, problem.labels, 0.0)
             samplesets.append(dimod.append_data_vectors(sampleset, chain_break_fraction=broken))
     return samplesets

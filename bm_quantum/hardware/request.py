@@ -46,9 +46,7 @@ class Request:
         layout, submitter = self.layout, self.station.submitter
         jobs, calibration = self._jobs(layout), 0.0
         if self.station.thermometer(self.parameters) is None:
-            calibration += layout.device.seconds(
-                len(layout.device.qubits), self.station.probe_reads(), self.parameters
-            )
+            calibration += layout.device.seconds(len(layout.device.qubits), self.station.probe_reads(), self.parameters)
         calibration += self._seconds(layout, self._pilot(layout))
         seconds = submitter.margin * (calibration + self._seconds(layout, jobs))
         return Quote(layout, jobs, seconds, submitter.margin * calibration, submitter.ledger.remaining)
@@ -64,9 +62,7 @@ class Request:
         def run(reads: int, purpose: str) -> Batch:
             scale = self._scale(layout, thermometer.beta)
             self.heat = min(1.0, scale * thermometer.beta)
-            return self.station.run(
-                layout, self.network, self.labels, scale, reads, self.parameters, rng, purpose
-            )
+            return self.station.run(layout, self.network, self.labels, scale, reads, self.parameters, rng, purpose)
 
         for reads in self._pilot(layout):
             run(reads, "pilot")
@@ -80,9 +76,7 @@ class Request:
 
     def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
         """The rows in random order, and how many of them had a broken chain mended."""
-        rows, broken = (
-            np.concatenate(parts) for parts in zip(*(batch[:2] for batch in self.batches), strict=True)
-        )
+        rows, broken = (np.concatenate(parts) for parts in zip(*(batch[:2] for batch in self.batches), strict=True))
         order = rng.permutation(len(rows))
         intact = order[broken[order] == 0]
         if len(intact) < _LEAST_INTACT_SHARE * len(rows):
@@ -130,11 +124,7 @@ class Request:
 
     def _pilot(self, layout: Layout) -> tuple[int, ...]:
         """Before a large request, one small job measures the temperature and breaks of this very model."""
-        if (
-            layout in self.station.intact_shares
-            or not self.top_up
-            or self.num_reads < _FEWEST_READS_FOR_A_PILOT
-        ):
+        if layout in self.station.intact_shares or not self.top_up or self.num_reads < _FEWEST_READS_FOR_A_PILOT:
             return ()
         reads = math.ceil(min(_PILOT_ROWS, self.num_reads / 5) / layout.copies)
         return split_into_jobs(layout, reads, self.parameters)[:1]
@@ -143,21 +133,13 @@ class Request:
         has_chains = layout.lengths.max() > 1
         share = self.station.intact_shares.get(layout, _EXPECTED_INTACT_SHARE if has_chains else 1.0)
         if self.top_up and has_chains and share >= _LEAST_INTACT_SHARE:
-            missing = max(
-                0, self.num_reads - sum(np.count_nonzero(batch.broken == 0) for batch in self.batches)
-            )
+            missing: float = max(0, self.num_reads - sum(int((batch.broken == 0).sum()) for batch in self.batches))
             # A few spare reads cost far less than another programming.
             missing = (missing + 4 * math.sqrt(missing)) / share * (1 + 0.2 * (1 - share))
         else:
             missing = self.num_reads - sum(len(batch.rows) for batch in self.batches)
-        return (
-            split_into_jobs(layout, math.ceil(missing / layout.copies), self.parameters)
-            if missing > 0
-            else ()
-        )
+        return split_into_jobs(layout, math.ceil(missing / layout.copies), self.parameters) if missing > 0 else ()
 
     def _seconds(self, layout: Layout, jobs: Sequence[int]) -> float:
-        prices = {
-            reads: layout.device.seconds(len(layout.qubits), reads, self.parameters) for reads in set(jobs)
-        }
+        prices = {reads: layout.device.seconds(len(layout.qubits), reads, self.parameters) for reads in set(jobs)}
         return sum(prices[reads] for reads in jobs)

@@ -8,9 +8,7 @@ import dimod
 
 from bm_quantum.errors import HardwareError
 
-_SET_UP = (
-    'Run `dwave setup` or set DWAVE_API_TOKEN, or work offline with the sampler "simulated-qpu" or "gibbs".'
-)
+_SET_UP = 'Run `dwave setup` or set DWAVE_API_TOKEN, or work offline with the sampler "simulated-qpu" or "gibbs".'
 
 
 class Outlook(enum.Enum):
@@ -35,9 +33,7 @@ def connect() -> Any:
         token = load_config().get("token")
     except Exception as error:
         # The parser quotes the line that it stumbled on, which may hold the token.
-        raise HardwareError(
-            f"Ocean's configuration cannot be read ({type(error).__name__}). {_SET_UP}"
-        ) from None
+        raise HardwareError(f"Ocean's configuration cannot be read ({type(error).__name__}). {_SET_UP}") from None
     if not token:
         raise HardwareError(f"No D-Wave account is configured. {_SET_UP}")
     from dwave.system import DWaveSampler
@@ -46,9 +42,7 @@ def connect() -> Any:
         return DWaveSampler()
     except Exception as error:
         fault = diagnose(error, token)
-    raise HardwareError(
-        f"No QPU is usable: {fault.message if fault else 'the configuration is not valid'}. {_SET_UP}"
-    )
+    raise HardwareError(f"No QPU is usable: {fault.message if fault else 'the configuration is not valid'}. {_SET_UP}")
 
 
 def token_of(qpu: Any) -> str | None:
@@ -62,16 +56,12 @@ def diagnose(error: BaseException, token: str | None) -> Fault | None:
 
     if type(error).__name__ in ("FailoverCondition", "RetryCondition") and error.__cause__:
         error = error.__cause__
-    text = (
-        re.sub(r"\s+", " ", str(error).replace(token, "…") if token else str(error))[:200]
-        or type(error).__name__
-    )
+    text = re.sub(r"\s+", " ", str(error).replace(token, "…") if token else str(error))[:200] or type(error).__name__
     code = getattr(error, "error_code", None)
-    if isinstance(error, exceptions.SolverAuthenticationError) or code in (401, 403):
-        if "remaining solver access time" not in text.lower():
-            return Fault(Outlook.FATAL, True, "the service refused the API token; check it with `dwave ping`")
     if "remaining solver access time" in text.lower():
         return Fault(Outlook.FATAL, True, "the account's quota of solver access time is spent")
+    if isinstance(error, exceptions.SolverAuthenticationError) or code in (401, 403):
+        return Fault(Outlook.FATAL, True, "the service refused the API token; check it with `dwave ping`")
     if isinstance(error, exceptions.SolverOfflineError):
         return Fault(Outlook.FATAL, True, "the solver is offline; try again later")
     if isinstance(error, dimod.exceptions.BinaryQuadraticModelStructureError):
@@ -82,20 +72,13 @@ def diagnose(error: BaseException, token: str | None) -> Fault | None:
         return Fault(Outlook.PASSING, code == 429, f"the service answered {code} ({text})")
     if isinstance(error, exceptions.CanceledFutureError):
         return Fault(Outlook.FATAL, False, "the problem was cancelled")
-    timeouts = (
-        exceptions.RequestTimeout,
-        exceptions.PollingTimeout,
-        TimeoutError,
-        exceptions.InvalidAPIResponseError,
-    )
+    timeouts = (exceptions.RequestTimeout, exceptions.PollingTimeout, TimeoutError, exceptions.InvalidAPIResponseError)
     if isinstance(error, (*timeouts, requests.RequestException, ConnectionError)):
         return Fault(Outlook.PASSING, False, f"the service could not be reached ({type(error).__name__})")
     if isinstance(error, exceptions.SolverError):
         was_refused = code is not None or isinstance(error, exceptions.SolverFailureError)
         return Fault(
-            Outlook.MAYBE_STALE if was_refused else Outlook.PASSING,
-            was_refused,
-            f"the problem failed ({text})",
+            Outlook.MAYBE_STALE if was_refused else Outlook.PASSING, was_refused, f"the problem failed ({text})"
         )
     if isinstance(error, api.exceptions.RequestError):
         return Fault(Outlook.PASSING, False, f"the request failed ({text})")

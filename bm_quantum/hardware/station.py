@@ -81,17 +81,11 @@ class Station:
             return known
         device = self.submitter.device
         everything = np.arange(len(device.qubits))
-        layout = Layout(
-            device, Topology(len(everything), everything[:0], everything[:0]), everything, everything
-        )
+        layout = Layout(device, Topology(len(everything), everything[:0], everything[:0]), everything, everything)
         fields = np.exp(rng.uniform(math.log(0.03), 0, len(everything))) * min(1.0, device.largest_h)
         network, _ = from_spins(layout.topology, fields, np.zeros(0))
-        measured = self.run(
-            layout, network, device.qubits, 1.0, self.probe_reads(), parameters, rng, "probe"
-        ).measured
-        is_clear = (
-            measured.beta is not None and measured.stderr is not None and measured.beta > 4 * measured.stderr
-        )
+        measured = self.run(layout, network, device.qubits, 1.0, self.probe_reads(), parameters, rng, "probe").measured
+        is_clear = measured.beta is not None and measured.stderr is not None and measured.beta > 4 * measured.stderr
         thermometer = Thermometer(measured.beta if is_clear and measured.beta else device.typical_beta)
         return self._thermometers.setdefault(self._thermometer_key(parameters), thermometer)
 
@@ -132,9 +126,7 @@ class Station:
         return Batch(rows, broken, measured, scale, problem_id)
 
     def _thermometer_key(self, parameters: dict[str, Any]) -> str:
-        return self.submitter.device.key + _as_json(
-            {name: parameters[name] for name in parameters.keys() - {"label"}}
-        )
+        return self.submitter.device.key + _as_json({name: parameters[name] for name in parameters.keys() - {"label"}})
 
 
 def _as_json(parameters: dict[str, Any]) -> str:

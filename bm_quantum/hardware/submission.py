@@ -61,12 +61,8 @@ class Submitter:
                 self.folder = None
                 self.ledger.close()
 
-    def submit(
-        self, bqm: dimod.BinaryQuadraticModel, problem: records.Problem, parameters: dict[str, Any]
-    ) -> Answer:
-        estimate = self.device.seconds(
-            bqm.num_variables, parameters["num_reads"], _without(parameters, "num_reads")
-        )
+    def submit(self, bqm: dimod.BinaryQuadraticModel, problem: records.Problem, parameters: dict[str, Any]) -> Answer:
+        estimate = self.device.seconds(bqm.num_variables, parameters["num_reads"], _without(parameters, "num_reads"))
         for attempt in range(_ATTEMPTS):
             job = self.ledger.reserve(estimate * self.margin)
             outcome = self._send(job, bqm, problem, parameters)
@@ -125,9 +121,7 @@ class Submitter:
             self._back_off(attempt, outcome)
         return outcome
 
-    def _keep(
-        self, job: str, problem: records.Problem, sampleset: dimod.SampleSet, estimate: float
-    ) -> Answer:
+    def _keep(self, job: str, problem: records.Problem, sampleset: dimod.SampleSet, estimate: float) -> Answer:
         billed = sampleset.info.get("timing", {}).get("qpu_access_time", math.nan) / 1e6
         seconds, problem_id = (
             float(billed) if 0 <= billed < math.inf else estimate,
@@ -146,9 +140,7 @@ class Submitter:
             if entry.status == "submitted" and entry.problem_id and records.record_path(folder, job).exists():
                 outcome = self._retrieve(entry.problem_id)
                 if not isinstance(outcome, Fault):
-                    self._keep(
-                        job, records.read_record(records.record_path(folder, job))[0], outcome, entry.seconds
-                    )
+                    self._keep(job, records.read_record(records.record_path(folder, job))[0], outcome, entry.seconds)
 
     def _graph_has_changed(self) -> bool:
         for attempt in range(_ATTEMPTS):

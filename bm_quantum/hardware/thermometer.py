@@ -39,12 +39,7 @@ class Thermometer:
         self.variance += _DRIFT_PER_JOB**2
         if measured.beta is None or measured.stderr is None or measured.beta < 4 * measured.stderr:
             return
-        gain = self.variance / (
-            self.variance + (measured.stderr / measured.beta) ** 2 + _PROGRAMMING_NOISE**2
-        )
-        moved, anchor = (
-            self.log_beta + gain * (math.log(measured.beta) - self.log_beta),
-            math.log(self.probed),
-        )
+        gain = self.variance / (self.variance + (measured.stderr / measured.beta) ** 2 + _PROGRAMMING_NOISE**2)
+        moved, anchor = (self.log_beta + gain * (math.log(measured.beta) - self.log_beta), math.log(self.probed))
         self.log_beta = min(max(moved, anchor - _LARGEST_DEPARTURE), anchor + _LARGEST_DEPARTURE)
         self.variance *= 1 - gain

@@ -98,9 +98,7 @@ def _anneal_until_precise(
             return value, math.hypot(stderr, drift)
 
 
-def _run(
-    network: Network, rng: np.random.Generator, base: np.ndarray, blocks: int, stride: float
-) -> Annealed:
+def _run(network: Network, rng: np.random.Generator, base: np.ndarray, blocks: int, stride: float) -> Annealed:
     """Anneal from independent units, and return each population's own log Z as its ratio."""
 
     def move(states: np.ndarray, beta: float) -> None:

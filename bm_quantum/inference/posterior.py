@@ -25,9 +25,7 @@ _FEWEST_COPIES, _MOST_COPIES = 8, 2048
 _READINGS = 24
 
 
-def log_masses(
-    model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each visible row's log Σ exp(−E) without the offset, and its variance, which is 0 where exact."""
     values, variances = exact_log_masses(model, rows, _exact_terms(len(rows))), np.zeros(len(rows))
     for part, wide, copies in _chain_passes(model, rows, np.flatnonzero(np.isnan(values))):
@@ -52,9 +50,7 @@ def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: floa
     return values
 
 
-def chances(
-    model: BoltzmannMachine, rows: np.ndarray, units: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def chances(model: BoltzmannMachine, rows: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """P(on) for each of `units`, given each visible row."""
     result, closed = np.empty((len(rows), len(units))), _has_closed_form(model, rows)
     is_hidden, hidden_positions = model.graph.is_hidden[units], np.cumsum(model.graph.is_hidden) - 1
@@ -64,9 +60,7 @@ def chances(
         else:
             known = model.graph.widen(rows[part], 0)[:, units].astype(np.float64)
             if is_hidden.any():
-                known[:, is_hidden] = expit(
-                    _hidden_gaps(model, rows[part])[:, hidden_positions[units[is_hidden]]]
-                )
+                known[:, is_hidden] = expit(_hidden_gaps(model, rows[part])[:, hidden_positions[units[is_hidden]]])
             result[part] = known
     left = [np.zeros(0, np.intp)]
     for part in _passes(np.flatnonzero(~closed), len(model.labels)):
@@ -88,9 +82,7 @@ def chances(
 def draws(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One joint draw of each visible row's gaps and hidden units, as rows over all the units."""
     result = np.array(model.graph.widen(rows, GAP))
-    for part, wide, copies in _chain_passes(
-        model, rows, np.flatnonzero((result == GAP).any(axis=1)), 4 * LANES
-    ):
+    for part, wide, copies in _chain_passes(model, rows, np.flatnonzero((result == GAP).any(axis=1)), 4 * LANES):
         states = _anneal_rows(model.network, wide, copies, rng)[0].states
         picked = np.arange(len(part)) * copies + rng.integers(copies, size=len(part))
         result[part] = bits.unpack(bits.take(states, picked), len(part))

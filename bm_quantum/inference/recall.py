@@ -49,11 +49,7 @@ def classify(model: BoltzmannMachine, data: Any, labels: Iterable[Label], *, see
 
     Whatever `data` holds in those columns is ignored. For a single label unit, this is P(on).
     """
-    rows, rng, labels = (
-        np.array(code_for(model, data).rows),
-        random_generator(seed),
-        as_labels(labels, "labels"),
-    )
+    rows, rng, labels = (np.array(code_for(model, data).rows), random_generator(seed), as_labels(labels, "labels"))
     columns = find_labels(index_labels(model.visible), index_labels(labels), "labels")
     if not len(columns):
         raise InputError("labels is empty; name the visible units that stand for the classes.")

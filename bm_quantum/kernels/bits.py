@@ -20,9 +20,7 @@ def pack(rows: np.ndarray, value: int = 1) -> np.ndarray:
     """Set a bit wherever `rows` equals `value`. The last block is filled up with zeros."""
     rows = np.require(rows, np.int8, ["C", "W"])
     states = np.zeros((count_blocks(len(rows)), rows.shape[1]), np.uint64)
-    spread(
-        lambda a, b: _pack(rows[a * LANES : b * LANES], value, states[a:b]), len(states), 16 * rows.shape[1]
-    )
+    spread(lambda a, b: _pack(rows[a * LANES : b * LANES], value, states[a:b]), len(states), 16 * rows.shape[1])
     return states
 
 
@@ -36,9 +34,7 @@ def unpack(states: np.ndarray, num_rows: int | None = None) -> np.ndarray:
 def take(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The states of the listed rows."""
     taken = np.zeros((count_blocks(len(rows)), states.shape[1]), np.uint64)
-    spread(
-        lambda a, b: _take(states, rows[a * LANES : b * LANES], taken[a:b]), len(taken), 16 * taken.shape[1]
-    )
+    spread(lambda a, b: _take(states, rows[a * LANES : b * LANES], taken[a:b]), len(taken), 16 * taken.shape[1])
     return taken
 
 

@@ -8,9 +8,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.kernels.runtime import kernel, spread
 
 
-def flip_clusters(
-    between: Network, clusters: np.ndarray, states: np.ndarray, rng: np.random.Generator
-) -> None:
+def flip_clusters(between: Network, clusters: np.ndarray, states: np.ndarray, rng: np.random.Generator) -> None:
     """Offer each cluster one flip.
 
     Args:

@@ -81,9 +81,7 @@ def _constant(element: Any, values: list[Any]) -> Any:
 
 
 def _pick(builder: Any, vector: Any, positions: Any, second: Any = None) -> Any:
-    return builder.shuffle_vector(
-        vector, vector if second is None else second, _constant(_I32, list(positions))
-    )
+    return builder.shuffle_vector(vector, vector if second is None else second, _constant(_I32, list(positions)))
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -115,9 +113,7 @@ def _powers_where_set(builder: Any, layout: _Format, word: Any) -> Any:
     widened = builder.zext(octets, ir.VectorType(layout.whole, size))
     exponents = builder.shl(widened, _constant(layout.whole, [layout.mantissa_bits] * size))
     repeated = _pick(builder, exponents, list(range(size)) * 8)
-    kept = builder.and_(
-        repeated, layout.wholes([1 << (layout.mantissa_bits + b) for b in layout.bit_of_lane])
-    )
+    kept = builder.and_(repeated, layout.wholes([1 << (layout.mantissa_bits + b) for b in layout.bit_of_lane]))
     return builder.bitcast(kept, ir.VectorType(layout.real, layout.count))
 
 
@@ -170,9 +166,7 @@ def _random_wholes(builder: Any, address: Any) -> Any:
 def splat(_: Any, value: Any) -> Any:
     """The same float32 or float64 in every lane."""
     lanes = _singles if value == types.float32 else _doubles
-    return lanes(lanes.layout.scalar), lambda _, builder, __, args: _broadcast(
-        builder, args[0], lanes.layout.count
-    )
+    return lanes(lanes.layout.scalar), lambda _, builder, __, args: _broadcast(builder, args[0], lanes.layout.count)
 
 
 @intrinsic
@@ -232,15 +226,11 @@ def draw(_: Any, log_odds: Any, random_state: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         address = _address(context, builder, random_state, args[1], _I32(0), ir.VectorType(_I32, 16))
         # Odd numbers only: the variate is never 0 or 1, so an overwhelming field is never disobeyed.
-        odd = builder.or_(
-            builder.lshr(_random_wholes(builder, address), _SINGLE.wholes(8)), _SINGLE.wholes(1)
-        )
+        odd = builder.or_(builder.lshr(_random_wholes(builder, address), _SINGLE.wholes(8)), _SINGLE.wholes(1))
         uniform = builder.sitofp(odd, args[0].type)
         product = _multiply_add(builder, uniform, _odds_against(builder, args[0]), uniform)
         is_on = builder.fcmp_ordered("<", product, _SINGLE.reals(2.0**24))
-        bits = builder.select(
-            is_on, _SINGLE.wholes([1 << bit for bit in _SINGLE.bit_of_lane]), _SINGLE.wholes(0)
-        )
+        bits = builder.select(is_on, _SINGLE.wholes([1 << bit for bit in _SINGLE.bit_of_lane]), _SINGLE.wholes(0))
         octets = builder.trunc(_fold(builder, bits, builder.or_, 8), ir.VectorType(_I8, 8))
         return builder.bitcast(octets, _I64)
 
@@ -264,9 +254,7 @@ def store(_: Any, array: Any, start: Any, values: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], args[2].type)
-        builder.store(
-            _pick(builder, args[2], np.argsort(values.layout.chain_of_lane).tolist()), address, align=4
-        )
+        builder.store(_pick(builder, args[2], np.argsort(values.layout.chain_of_lane).tolist()), address, align=4)
 
     return (types.void(array, types.intp, values), emit) if array.dtype == values.layout.scalar else None
 
@@ -283,9 +271,7 @@ def sum_where(_: Any, partial_sums: Any, start: Any, values: Any, word: Any) -> 
     """Add the `summable` values of the chains whose bit is set to eight float32 partial sums."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = _address(
-            context, builder, partial_sums, args[0], args[1], ir.VectorType(_SINGLE.real, PARTIAL_SUMS)
-        )
+        address = _address(context, builder, partial_sums, args[0], args[1], ir.VectorType(_SINGLE.real, PARTIAL_SUMS))
         powers = _powers_where_set(builder, _SINGLE, args[3])
         total = builder.load(address, align=4)
         for first in range(0, LANES, PARTIAL_SUMS):
@@ -301,9 +287,7 @@ def collect(_: Any, partial_sums: Any, start: Any) -> Any:
     """Return the total of eight partial sums, and clear them."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(
-            context, builder, partial_sums, args[0], args[1], ir.VectorType(_SINGLE.real, PARTIAL_SUMS)
-        )
+        address = _address(context, builder, partial_sums, args[0], args[1], ir.VectorType(_SINGLE.real, PARTIAL_SUMS))
         total = _fold(builder, builder.load(address, align=4), builder.fadd, 1)
         builder.store(_constant(_SINGLE.real, [0.0] * PARTIAL_SUMS), address, align=4)
         return builder.extract_element(total, _I32(0))

@@ -20,9 +20,7 @@ class MomentCounter:
     Where the smoothed units have only clamped neighbours, this is the closed-form expectation.
     """
 
-    def __init__(
-        self, topology: Topology, smoothed: np.ndarray | None = None, *, owners: np.ndarray | None = None
-    ):
+    def __init__(self, topology: Topology, smoothed: np.ndarray | None = None, *, owners: np.ndarray | None = None):
         self.smoothed = np.zeros(topology.num_units, bool) if smoothed is None else smoothed.copy()
         if owners is None:
             only_first = self.smoothed[topology.first] & ~self.smoothed[topology.second]
@@ -34,11 +32,7 @@ class MomentCounter:
         self._groups = np.searchsorted(work, shares, side="right")
 
     def __call__(
-        self,
-        network: Network,
-        states: np.ndarray,
-        weights: np.ndarray | None = None,
-        free: np.ndarray = NONE_CLAMPED,
+        self, network: Network, states: np.ndarray, weights: np.ndarray | None = None, free: np.ndarray = NONE_CLAMPED
     ) -> np.ndarray:
         """Return the moments. `weights`, if given, may stop short of the last block's end."""
         shares = np.zeros(0 if weights is None else len(states) * LANES, np.float32)

@@ -26,9 +26,7 @@ logger = logging.getLogger("bm_quantum")
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk for later runs."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(
-        function
-    )
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder is writable, so each run compiles
         compiled.enable_caching()
     return compiled

@@ -31,9 +31,7 @@ def write_checkpoint(path: PathLike, run: dict[str, Any], state: State) -> None:
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in values.items() if name not in arrays}
     arrays |= {f"clamped.{name}": chains for name, chains in state.clamped.items()}
-    arrays |= {
-        f"ladder.{name}": array for name, array in (vars(state.ladder) if state.ladder else {}).items()
-    }
+    arrays |= {f"ladder.{name}": array for name, array in (vars(state.ladder) if state.ladder else {}).items()}
     header = {"run": run, "state": plain, "rng": state.rng.bit_generator.state}
     write_archive(path, "checkpoint", VERSION, header, arrays)
 
@@ -53,9 +51,7 @@ def read_state(path: PathLike, plan: Plan) -> State:
             {name.split(".")[1]: arrays.pop(name) for name in list(arrays) if name.startswith(f"{group}.")}
             for group in ("ladder", "clamped")
         )
-        state = State(
-            rng, **header["state"], **arrays, clamped=clamped, ladder=Ladder(**ladder) if ladder else None
-        )
+        state = State(rng, **(header["state"] | arrays), clamped=clamped, ladder=Ladder(**ladder) if ladder else None)
         _check_shapes(state, plan)
         return state
 
@@ -68,19 +64,14 @@ def _check_shapes(state: State, plan: Plan) -> None:
     expected += [(array, size, np.float64) for array in (state.parameters, state.best_parameters)]
     expected += [(array, size, np.float32) for array in (state.momentum, state.variance)]
     phases = {
-        phase.name: phase
-        for phase in (plan.positive, *((plan.tuner.training, plan.tuner.other) if plan.tuner else ()))
+        phase.name: phase for phase in (plan.positive, *((plan.tuner.training, plan.tuner.other) if plan.tuner else ()))
     }
     expected += [(chains, phases[name].start.shape, np.uint64) for name, chains in state.clamped.items()]
     if state.kept_parameters is not None:
         expected.append((state.kept_parameters, size, np.float64))
     if state.ladder is not None:
         expected.append(
-            (
-                state.ladder.states,
-                (len(state.ladder.betas), *state.ladder.renewed.shape[1:], units),
-                np.uint64,
-            )
+            (state.ladder.states, (len(state.ladder.betas), *state.ladder.renewed.shape[1:], units), np.uint64)
         )
     if state.reads is not None and state.read_energies is not None:
         expected.append((state.reads, (bits.count_blocks(len(state.read_energies)), units), np.uint64))

@@ -97,10 +97,7 @@ def fit(
     """
     settings = Settings(steps, learning_rate, batch_size, num_chains, cd, l1, l2).checked()
     values, coding = code_for(model, data)
-    model, rows = (
-        model.with_parameters(model.parameters, coding=coding),
-        _informative_rows(values, row_weights),
-    )
+    model, rows = (model.with_parameters(model.parameters, coding=coding), _informative_rows(values, row_weights))
     held_out = None if validation is None else _informative_rows(code_for(model, validation).rows, None)
     if folder is None and (resume or overwrite):
         raise InputError("resume and overwrite need the run's folder; pass folder=...")
@@ -150,11 +147,7 @@ def _informative_rows(values: np.ndarray, row_weights: Any) -> Rows:
     rows, kept = Rows(values, None), values.max(axis=1, initial=GAP) != GAP
     if row_weights is not None:
         weights = real_array(row_weights, "row_weights")
-        if (
-            weights.shape != (len(values),)
-            or not (np.isfinite(weights) & (weights >= 0)).all()
-            or not weights.any()
-        ):
+        if weights.shape != (len(values),) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
             raise InputError(f"row_weights must be {len(values)} finite numbers, 0 or more and not all zero.")
         rows, kept = Rows(values, weights / weights.max()), kept & (weights / weights.max() > 1e-30)
     if not kept.any():
@@ -167,29 +160,20 @@ def _choose_source(
 ) -> Source:
     if stored and isinstance(sampler, str) and sampler == "auto":
         # A run never changes sampler, whatever has become of the QPU since it began.
-        kept = choose_sampler(
-            stored["sampler"], budget=budget, options=None if stored["fallback"] else options
-        )
+        kept = choose_sampler(stored["sampler"], budget=budget, options=None if stored["fallback"] else options)
         return replace(kept, fallback=stored["fallback"])
     return choose_sampler(sampler, budget=budget, options=options, model=model)
 
 
 def _identity(
-    model: BoltzmannMachine,
-    rows: Rows,
-    validation: Rows | None,
-    source: Source,
-    settings: Settings,
-    seed: Seed,
+    model: BoltzmannMachine, rows: Rows, validation: Rows | None, source: Source, settings: Settings, seed: Seed
 ) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     topology = model.graph.topology
     return asdict(settings) | {
         "seed": int(seed) if isinstance(seed, int | np.integer) else None,
         "sampler": source.name,
-        "sampler_options": repr(
-            sorted(((source.meter.settings if source.meter else {}) | source.options).items())
-        ),
+        "sampler_options": repr(sorted(((source.meter.settings if source.meter else {}) | source.options).items())),
         "hidden": len(model.hidden),
         "data_digest": checkpoint.digest(*rows, labels_to_json(model.coding)),
         "validation data_digest": validation and checkpoint.digest(*validation),
@@ -199,21 +183,12 @@ def _identity(
     }
 
 
-def _carried(
-    plan: Plan, carry: FitResult, model: BoltzmannMachine, rng: np.random.Generator
-) -> tuple[Plan, State]:
+def _carried(plan: Plan, carry: FitResult, model: BoltzmannMachine, rng: np.random.Generator) -> tuple[Plan, State]:
     if not isinstance(carry, FitResult) or carry.model.graph.topology is not model.graph.topology:
-        raise InputError(
-            "carry must be the result that this model came from: fit(result.model, ..., carry=result)."
-        )
+        raise InputError("carry must be the result that this model came from: fit(result.model, ..., carry=result).")
     old = copy.deepcopy(carry.state)
     state = State.at(model.parameters, old.centres, old.l2, rng)
-    state.momentum, state.variance, state.updates, state.ladder = (
-        old.momentum,
-        old.variance,
-        old.updates,
-        old.ladder,
-    )
+    state.momentum, state.variance, state.updates, state.ladder = (old.momentum, old.variance, old.updates, old.ladder)
     return replace(plan, decays=False, tuner=None, tuning_steps=0, search_steps=0), state
 
 
@@ -227,9 +202,7 @@ def _drain(
 ) -> None:
     if saver:
         saver.save(state)
-    with tqdm(
-        total=plan.steps, initial=state.step, desc="Training", unit="step", disable=not progress
-    ) as bar:
+    with tqdm(total=plan.steps, initial=state.step, desc="Training", unit="step", disable=not progress) as bar:
         for _ in train(plan, state):
             bar.update()
             if state.history and (record := state.history[-1])["step"] == state.step:
@@ -245,9 +218,7 @@ def _drain(
 
 def _result(model: BoltzmannMachine, plan: Plan, state: State, source: Source) -> FitResult:
     is_scored = state.best_score is not None and "log_likelihood" in state.history[-1]
-    parameters, chosen = (
-        (state.best_parameters, state.best_step) if is_scored else (state.parameters, state.step)
-    )
+    parameters, chosen = (state.best_parameters, state.best_step) if is_scored else (state.parameters, state.step)
     info = source.provenance | {
         "negative_phase": plan.negative.name,
         "steps": state.step,

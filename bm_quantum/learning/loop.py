@@ -62,14 +62,8 @@ def train(plan: Plan, state: State) -> Iterator[State]:
             _update(plan, state, gradient)
         state.step += 1
         if plan.monitor is not None and (is_recorded or state.stop_reason):
-            plan.monitor.record(
-                state, is_penalty_settled=tuner is None, is_searching=state.step <= plan.search_steps
-            )
-        if (
-            plan.monitor is not None
-            and state.step <= plan.search_steps
-            and state.step % search.STEPS_PER_TRY == 0
-        ):
+            plan.monitor.record(state, is_penalty_settled=tuner is None, is_searching=state.step <= plan.search_steps)
+        if plan.monitor is not None and state.step <= plan.search_steps and state.step % search.STEPS_PER_TRY == 0:
             score = plan.monitor.score(state.parameters)
             search.try_again(plan.monitor.graph, state, score, is_last=state.step == plan.search_steps)
         yield state
@@ -80,11 +74,7 @@ def _update(plan: Plan, state: State, gradient: np.ndarray) -> None:
     rate = (
         plan.learning_rate
         * state.caution
-        * (
-            rate_schedule((state.step - plan.search_steps) / (plan.steps - plan.search_steps))
-            if plan.decays
-            else 1.0
-        )
+        * (rate_schedule((state.step - plan.search_steps) / (plan.steps - plan.search_steps)) if plan.decays else 1.0)
     )
     rate /= 1 - MOMENTUM_DECAY**state.updates
     # The memory grows, because Adam is biased where a pair of units is on together less often than it recalls.

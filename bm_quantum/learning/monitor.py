@@ -22,9 +22,7 @@ _SETBACK_NATS, _SETBACK_SHARE = 1.0, 0.1
 class Monitor:
     """Scores the model exactly, as often as a fraction of training's own work allows. It draws no randomness."""
 
-    def __init__(
-        self, model: BoltzmannMachine, rows: Rows, validation: Rows | None, steps: int, work: float
-    ) -> None:
+    def __init__(self, model: BoltzmannMachine, rows: Rows, validation: Rows | None, steps: int, work: float) -> None:
         self._model, self.graph, self._steps = model, model.graph, steps
         self._stride = max(1, steps // RECORDS)
         self._allowance = max(_LEAST_WORK_FOR_SCORES, work)
@@ -34,13 +32,10 @@ class Monitor:
             self._score_stride = self._stride * max(
                 1, min(RECORDS // _FEWEST_SCORES, round(2 * RECORDS * method.work / self._allowance))
             )
-            named = {"log_likelihood": rows} | (
-                {"validation_log_likelihood": validation} if validation else {}
-            )
+            named = {"log_likelihood": rows} | ({"validation_log_likelihood": validation} if validation else {})
             self._sets = {name: self._affordable(part) for name, part in named.items()}
             if any(
-                np.isnan(exact_log_masses(model, part.values, _TERMS_PER_ROW)).any()
-                for part in self._sets.values()
+                np.isnan(exact_log_masses(model, part.values, _TERMS_PER_ROW)).any() for part in self._sets.values()
             ):
                 self._sets = {}
         self._is_validated = validation is not None
@@ -57,12 +52,7 @@ class Monitor:
 
     def record(self, state: State, *, is_penalty_settled: bool, is_searching: bool) -> None:
         """Add to the history. Penalised scores can be compared only once the penalty is settled."""
-        entry: dict[str, Any] = {
-            "step": state.step,
-            "moment_error": state.moment_error,
-            "l2": state.l2,
-            **state.notes,
-        }
+        entry: dict[str, Any] = {"step": state.step, "moment_error": state.moment_error, "l2": state.l2, **state.notes}
         is_last = state.step == self._steps or state.stop_reason is not None
         if self._sets and (state.step % self._score_stride == 0 or is_last):
             entry |= self._scores(state.parameters)
@@ -92,9 +82,7 @@ class Monitor:
         assert method is not None
         log_z = method.log_partition()
         return {
-            name: float(
-                np.average(exact_log_masses(model, rows.values, _TERMS_PER_ROW), weights=rows.weights) - log_z
-            )
+            name: float(np.average(exact_log_masses(model, rows.values, _TERMS_PER_ROW), weights=rows.weights) - log_z)
             for name, rows in self._sets.items()
         }
 
@@ -102,8 +90,6 @@ class Monitor:
         """All the rows, or an even spread of them if scoring them all would slow training down."""
         unknown = len(self._model.hidden) * self._model.graph.hidden_units_are_linked
         unknown += int((rows.values[:1000] < 0).sum(axis=1).mean())
-        work = self._model.graph.topology.sweep_work * (1 if unknown else 1 / 16) + 30 * len(
-            self._model.hidden
-        )
+        work = self._model.graph.topology.sweep_work * (1 if unknown else 1 / 16) + 30 * len(self._model.hidden)
         most = max(1000, int(_WORK_OF_THE_ROWS / (work + 8 * 2 ** min(unknown, 12))))
         return rows.pick(slice(None, None, -(-len(rows.values) // most))).merged()

@@ -65,9 +65,7 @@ class PseudoLikelihood:
 
     def __init__(self, topology: Topology, positive: PositivePhase) -> None:
         every_unit = np.ones(topology.num_units, bool)
-        self._counters = [
-            MomentCounter(topology, every_unit, owners=end) for end in (topology.first, topology.second)
-        ]
+        self._counters = [MomentCounter(topology, every_unit, owners=end) for end in (topology.first, topology.second)]
         self._positive = positive
         self.work = 4.0 * len(positive.start) * topology.sweep_work
 
@@ -78,9 +76,7 @@ class PseudoLikelihood:
 class ContrastiveDivergence:
     """Chains that start afresh at the data on every step (Hinton, 2002)."""
 
-    def __init__(
-        self, graph: Graph, sampler: ChainSampler, positive: PositivePhase, chains: int, sweeps: int
-    ) -> None:
+    def __init__(self, graph: Graph, sampler: ChainSampler, positive: PositivePhase, chains: int, sweeps: int) -> None:
         self._sampler, self._positive, self._sweeps = sampler, positive, sweeps
         self._chains = bits.count_blocks(chains) * LANES
         self._hidden = np.tile(np.where(graph.is_hidden, ALL_LANES, np.uint64(0)), (self._chains // LANES, 1))
@@ -126,17 +122,11 @@ class PersistentChains:
     def _sweeps(self, ladder: Ladder) -> int:
         """Chains that lag behind the parameters make training swing to and fro, so cheap sweeps are not spared."""
         rungs, blocks, _ = ladder.states.shape
-        return int(
-            min(
-                _MOST_SWEEPS, max(1 + (rungs == 1), _WORK_OF_THE_SWEEPS / (rungs * blocks * self._block_work))
-            )
-        )
+        return int(min(_MOST_SWEEPS, max(1 + (rungs == 1), _WORK_OF_THE_SWEEPS / (rungs * blocks * self._block_work))))
 
     def _first_ladder(self, network: Network, state: State) -> Ladder:
         states = bits.random_states(self._blocks, network.num_units, state.rng)
-        self._sampler.advance(
-            network, states, state.rng, 50, warm_up=40, base=independent_biases(state.centres)
-        )
+        self._sampler.advance(network, states, state.rng, 50, warm_up=40, base=independent_biases(state.centres))
         state.notes["rungs"] = rungs = _FIRST_RUNGS if self._tempered else 1
         return _ladder_from(states, rungs)
 
@@ -155,9 +145,7 @@ class PersistentChains:
         """How well the chains' states predict their own later ones: 0 if they mix, and 1 if they are stuck."""
         states, before = ladder.states[0], ladder.states[0].copy()
         self._sampler.advance(network, states, rng, _STEPS_OF_A_CHECK * self._sweeps(ladder))
-        then, now, both = (
-            np.bitwise_count(words).mean(axis=0) / LANES for words in (before, states, before & states)
-        )
+        then, now, both = (np.bitwise_count(words).mean(axis=0) / LANES for words in (before, states, before & states))
         return float((both - then * now).sum() / max(1e-9, ((then + now) / 2 - then * now).sum()))
 
 

@@ -59,16 +59,12 @@ def make_plan(
         enough = min(len(rows.values) // _ROWS_PER_CHAIN, _MOST_CHAINS) if positive.is_constant else 0
         negative = local_phase(model, source, settings.num_chains, enough)
     elif settings.cd:
-        raise InputError(
-            f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.'
-        )
+        raise InputError(f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.')
     else:
         steps = settings.steps or schedule.submissions * STEPS_PER_SUBMISSION
         negative = ReusedReads(graph, source, schedule, steps)
     step_work = negative.work + (not positive.is_constant) * batch_size / LANES * graph.topology.sweep_work
-    steps = (
-        (settings.steps or default_steps(graph, len(rows.values), step_work)) if schedule is None else steps
-    )
+    steps = (settings.steps or default_steps(graph, len(rows.values), step_work)) if schedule is None else steps
 
     may_search = schedule is None and not settings.steps and not model.network.parameters.any()
     search_steps = search.SEARCH_STEPS * (
@@ -86,10 +82,7 @@ def make_plan(
     elif settings.l2 is None and held_out:
         parts = zip(("training", "other"), penalty.split(rows, held_out, rng), strict=True)
         training, other = (PositivePhase(name, graph, part, batch_size, rng) for name, part in parts)
-        tuner, tuning_steps = (
-            penalty.PenaltyTuner(training, other, least),
-            int(_SHARE_OF_STEPS_ON_A_SPLIT * steps),
-        )
+        tuner, tuning_steps = (penalty.PenaltyTuner(training, other, least), int(_SHARE_OF_STEPS_ON_A_SPLIT * steps))
 
     on, known = _count_on(rows)
     pseudo_counts = np.zeros(len(graph.labels))
@@ -109,9 +102,7 @@ def make_plan(
     )
 
 
-def first_state(
-    model: BoltzmannMachine, rows: Rows, plan: Plan, settings: Settings, rng: np.random.Generator
-) -> State:
+def first_state(model: BoltzmannMachine, rows: Rows, plan: Plan, settings: Settings, rng: np.random.Generator) -> State:
     """Start from the model's own parameters or, if they are all zero, from the data's means."""
     graph, size = model.graph, len(model.labels)
     on, known = _count_on(rows)
@@ -125,9 +116,7 @@ def first_state(
     first, second = graph.topology.first, graph.topology.second
     spread = 0.3 / math.sqrt(max(1, np.diff(graph.topology.adjacency.starts).max()))
     weights = rng.normal(0, spread, len(first)) * (graph.is_hidden[first] | graph.is_hidden[second])
-    pull = np.bincount(first, weights * centres[second], size) + np.bincount(
-        second, weights * centres[first], size
-    )
+    pull = np.bincount(first, weights * centres[second], size) + np.bincount(second, weights * centres[first], size)
     state = State.at(np.concatenate([logit(centres) - pull, weights]), centres, l2, rng)
     if isinstance(plan.negative, ReusedReads) and plan.positive.is_constant and plan.tuner is None:
         return State.at(_pseudo_likelihood_fit(model, rows, plan, state), centres, l2, rng)

@@ -39,9 +39,7 @@ class PositivePhase:
     over its unknown units, so that gaps are summed over like hidden units.
     """
 
-    def __init__(
-        self, name: str, graph: Graph, rows: Rows, batch_size: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, name: str, graph: Graph, rows: Rows, batch_size: int, rng: np.random.Generator) -> None:
         self.name = name
         has_gaps = (rows.values == GAP).any(axis=0)
         self.needs_chains = bool(has_gaps.any()) or graph.hidden_units_are_linked
@@ -73,11 +71,7 @@ class PositivePhase:
                 self._constant = self._count(network, states, self._weights.ravel())
             return self._constant
         size = num_blocks or self._batch_blocks
-        blocks = (
-            np.arange(len(states))
-            if size >= len(states)
-            else (rng.random(size) * len(states)).astype(np.intp)
-        )
+        blocks = np.arange(len(states)) if size >= len(states) else (rng.random(size) * len(states)).astype(np.intp)
         batch, free = states[blocks], self._free[blocks] if self.needs_chains else NONE_CLAMPED
         if self.needs_chains:
             gibbs.sweep(network, batch, rng, _SWEEPS_PER_VISIT, free=free)

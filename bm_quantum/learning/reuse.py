@@ -39,9 +39,7 @@ class Schedule:
     seconds: float
 
 
-def plan_schedule(
-    model: BoltzmannMachine, source: Source, steps: int | None, num_reads: int | None
-) -> Schedule:
+def plan_schedule(model: BoltzmannMachine, source: Source, steps: int | None, num_reads: int | None) -> Schedule:
     """Ask for what the problem needs, or as much of that as the budget allows."""
     size = math.sqrt(len(model.network.parameters))
     wanted = round(max(20, 1.2 * size) if model.hidden else max(6, 0.8 * size))
@@ -118,10 +116,7 @@ class ReusedReads:
                 raise
             state.stop_reason, state.reads = "the budget is spent", None
             return
-        state.reads, state.read_energies = (
-            draws.states,
-            self._energies(network, draws.states, draws.num_reads),
-        )
+        state.reads, state.read_energies = (draws.states, self._energies(network, draws.states, draws.num_reads))
         state.submissions += 1
         state.next_submission = state.submissions * self._steps // self._schedule.submissions
         state.notes |= {name: draws.info[name] for name in _NOTES if name in draws.info and meter is not None}

@@ -21,13 +21,9 @@ def stored_run(folder: Path, *, resume: bool, overwrite: bool) -> dict[str, Any]
         return checkpoint.read_run(folder / CHECKPOINT)
     held = [name for name in (CHECKPOINT, MODEL, HISTORY, REPORT, *_PAID) if (folder / name).exists()]
     if overwrite and set(held) & set(_PAID):
-        raise InputError(
-            f"{folder} holds paid QPU reads, which are never overwritten. Choose another folder."
-        )
+        raise InputError(f"{folder} holds paid QPU reads, which are never overwritten. Choose another folder.")
     if resume and MODEL in held:
-        raise InputError(
-            f"{folder} holds a model but no checkpoint to resume. Use --overwrite, or another folder."
-        )
+        raise InputError(f"{folder} holds a model but no checkpoint to resume. Use --overwrite, or another folder.")
     if held and not resume and not overwrite:
         raise InputError(
             f"{folder} already holds a run. Go on with --resume (resume=True), replace it with --overwrite "

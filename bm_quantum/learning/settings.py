@@ -40,9 +40,7 @@ class Settings:
 def default_steps(graph: Graph, num_rows: int, step_work: float) -> int:
     """More for more parameters, and more again with hidden units, whose likelihood is not concave."""
     parameters = graph.topology.num_units + graph.topology.num_links
-    wanted = min(
-        _MOST_STEPS, max(12 * parameters, min(num_rows, 40 * parameters)) if graph.hidden else 2 * parameters
-    )
+    wanted = min(_MOST_STEPS, max(12 * parameters, min(num_rows, 40 * parameters)) if graph.hidden else 2 * parameters)
     work = _WORK_OF_A_RUN * math.sqrt(
         max(1.0, parameters / _PARAMETERS_OF_A_USUAL_RUN, min(num_rows / _ROWS_OF_A_USUAL_RUN, 9))
     )

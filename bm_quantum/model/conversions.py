@@ -50,17 +50,13 @@ def bqm_from_vectors(
     labels: Sequence[Label] | None,
 ) -> dimod.BinaryQuadraticModel:
     links = (topology.second, topology.first, quadratic)
-    return dimod.BinaryQuadraticModel.from_numpy_vectors(
-        linear, links, offset, vartype, variable_order=labels
-    )
+    return dimod.BinaryQuadraticModel.from_numpy_vectors(linear, links, offset, vartype, variable_order=labels)
 
 
 def bqm_vectors(bqm: dimod.BinaryQuadraticModel) -> tuple[list[Label], Topology, np.ndarray, np.ndarray]:
     """Return the labels, the canonical topology, and the BQM's own linear and quadratic biases."""
     if not isinstance(bqm, dimod.BinaryQuadraticModel):
-        raise InputError(
-            f"Expected a dimod.BinaryQuadraticModel, not {type(bqm).__name__}; see model.to_bqm()."
-        )
+        raise InputError(f"Expected a dimod.BinaryQuadraticModel, not {type(bqm).__name__}; see model.to_bqm().")
     check_limit("units", bqm.num_variables, MAX_UNITS)
     check_limit("links", bqm.num_interactions, MAX_LINKS)
     labels = list(bqm.variables)

@@ -115,8 +115,6 @@ def _unit_terms(terms: Any, coupled: set[Any]) -> list[tuple[Any, float]]:
     if isinstance(terms, dict):
         # JSON's keys are always strings, so "3" here is the unit that J calls 3.
         spelt = {str(label): label for label in coupled}
-        return [
-            (key if key in coupled else spelt.get(key, key), float(value)) for key, value in terms.items()
-        ]
+        return [(key if key in coupled else spelt.get(key, key), float(value)) for key, value in terms.items()]
     pairs = [term if isinstance(term, list) else [unit, term] for unit, term in enumerate(terms)]
     return [(label, float(value)) for label, value in labels_from_json(pairs)]

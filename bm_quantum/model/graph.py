@@ -74,9 +74,7 @@ def index_labels(labels: Sequence[Label]) -> dict[Label, int]:
     except TypeError:
         raise InputError("Labels must be hashable, such as numbers, strings or tuples.") from None
     if len(index) < len(labels):
-        raise InputError(
-            f"The label {Counter(labels).most_common(1)[0][0]!r} is a duplicate; make each unique."
-        )
+        raise InputError(f"The label {Counter(labels).most_common(1)[0][0]!r} is a duplicate; make each unique.")
     return index
 
 

@@ -62,11 +62,7 @@ class BoltzmannMachine:
 
     @classmethod
     def _assemble(
-        cls,
-        graph: Graph,
-        network: Network | None = None,
-        offset: float = 0.0,
-        coding: tuple[Column, ...] | None = None,
+        cls, graph: Graph, network: Network | None = None, offset: float = 0.0, coding: tuple[Column, ...] | None = None
     ) -> Self:
         machine, topology = cls.__new__(cls), graph.topology
         zeros = network or Network(topology, np.zeros(topology.num_units + topology.num_links))
@@ -121,9 +117,7 @@ class BoltzmannMachine:
             bqm.add_quadratic_from(J)
             bqm.offset = offset
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"h and J are not an Ising problem ({error}). J is {{(u, v): value}}."
-            ) from error
+            raise InputError(f"h and J are not an Ising problem ({error}). J is {{(u, v): value}}.") from error
         return cls.from_bqm(bqm)
 
     @classmethod
@@ -191,9 +185,7 @@ class BoltzmannMachine:
     def with_bias_unit(self) -> Self:
         """Fold the biases into links to a last unit, "bias". Clamped on, it leaves every energy as it was."""
         old, size = self.graph.topology, len(self.labels)
-        topology = Topology(
-            size + 1, np.r_[old.first, np.arange(size)], np.r_[old.second, np.full(size, size)]
-        )
+        topology = Topology(size + 1, np.r_[old.first, np.arange(size)], np.r_[old.second, np.full(size, size)])
         parameters = np.concatenate([np.zeros(size + 1), self.network.weights, self.network.biases])
         graph = Graph([*self.labels, unused_label("bias", self.graph.index)], self.hidden, topology)
         return self._assemble(graph, Network(topology, parameters), self.offset)
@@ -218,9 +210,7 @@ class BoltzmannMachine:
         is_compact = isinstance(states, np.ndarray) and states.dtype.kind in "biuf"
         rows = states if is_compact else real_array(states, "States")
         if rows.ndim not in (1, 2) or rows.shape[-1] != len(self.labels):
-            raise InputError(
-                f"States need a value for each of {len(self.labels)} units, not shape {rows.shape}."
-            )
+            raise InputError(f"States need a value for each of {len(self.labels)} units, not shape {rows.shape}.")
         if (wrong := (rows != 0) & (rows != 1)).any():
             raise InputError(f"States must be 0 or 1, not {rows[wrong][0]}. For spins s, pass (s + 1) // 2.")
         return rows.astype(np.int8, copy=False)
@@ -248,9 +238,7 @@ class BoltzmannMachine:
     def __repr__(self) -> str:
         largest = np.abs(self.network.weights).max(initial=0)
         weights = f"largest weight {largest:.3g}" if self.network.parameters.any() else "untrained"
-        sizes = (
-            f"{len(self.visible)} visible, {len(self.hidden)} hidden, {self.graph.topology.num_links} links"
-        )
+        sizes = f"{len(self.visible)} visible, {len(self.hidden)} hidden, {self.graph.topology.num_links} links"
         return f"<BoltzmannMachine: {sizes}, {weights}>"
 
 

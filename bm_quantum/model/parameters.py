@@ -37,9 +37,7 @@ def parse_parameters(biases: Any, weights: Any, labels: Any) -> tuple[tuple[Labe
         biases = [biases.get(label, 0.0) for label in labels]
     biases = real_array(biases, "Biases")
     if biases.ndim != 1:
-        raise InputError(
-            f"Biases must be a vector with one value for each unit, not of shape {biases.shape}."
-        )
+        raise InputError(f"Biases must be a vector with one value for each unit, not of shape {biases.shape}.")
     check_limit("units", len(biases), MAX_UNITS)
     labels = tuple(range(len(biases))) if labels is None else as_labels(labels, "labels")
     if len(labels) != len(biases):
@@ -47,16 +45,12 @@ def parse_parameters(biases: Any, weights: Any, labels: Any) -> tuple[tuple[Labe
     check_magnitudes(biases, "Biases")
 
     is_matrix = scipy.sparse.issparse(weights) or not isinstance(weights, Mapping)
-    ends, others, values = (
-        _matrix_entries(weights, len(labels)) if is_matrix else _pair_entries(weights, labels)
-    )
+    ends, others, values = _matrix_entries(weights, len(labels)) if is_matrix else _pair_entries(weights, labels)
     check_magnitudes(values, "Weights")
     loops = ends == others
     if values[loops].any():
         unit = labels[ends[loops & (values != 0)][0]]
-        raise InputError(
-            f"Unit {unit!r} has a self-link. Add that weight to its bias, and leave the diagonal 0."
-        )
+        raise InputError(f"Unit {unit!r} has a self-link. Add that weight to its bias, and leave the diagonal 0.")
     ends, others, values = ends[~loops], others[~loops], values[~loops]
 
     topology, links = canonical_links(len(labels), ends, others)

@@ -35,10 +35,7 @@ _MARKERS, _MOST_PANELS = "osD^vP*X", 12
 
 
 def write_report(path: PathLike, title: str, spec: str, results: pd.DataFrame) -> None:
-    done, failed = (
-        results[results.status == "done"].dropna(axis=1, how="all"),
-        results[results.status != "done"],
-    )
+    done, failed = (results[results.status == "done"].dropna(axis=1, how="all"), results[results.status != "done"])
     parts = [page.element("p", " ".join(_method(results, done)))]
     if "total_variation" in done:
         done = done.assign(excess=done.total_variation - done.perfect_total_variation)
@@ -46,10 +43,7 @@ def write_report(path: PathLike, title: str, spec: str, results: pd.DataFrame) -
         parts += [*_pictures(done), page.element("h2", "Results"), _summary(done)]
     if len(failed):
         columns = ["trial", "problem", "sampler", "seed", "error"]
-        parts += [
-            page.element("h2", "Failed trials"),
-            page.table(columns, failed[columns].itertuples(index=False)),
-        ]
+        parts += [page.element("h2", "Failed trials"), page.table(columns, failed[columns].itertuples(index=False))]
     versions = ", ".join(f"{name} {version}" for name, version in results.attrs["versions"].items())
     parts += [page.element("h2", "Spec and versions"), page.element("pre", spec), page.element("p", versions)]
     page.write_page(path, title, parts)
@@ -62,7 +56,8 @@ def _method(results: pd.DataFrame, done: pd.DataFrame) -> Iterator[str]:
         yield f"Likelihoods are per row, of the {' or '.join(done.scored_on.unique())} data."
     if "simulated" in done and done.simulated.any():
         names = ", ".join(done.sampler[done.simulated.eq(True)].unique())
-        yield f"The device behind {names} is simulated: its figures are not hardware ones, and its wall time is the simulation's."
+        yield f"The device behind {names} is simulated."
+        yield "Its figures are not hardware ones, and its wall time is the simulation's."
     if "refine_sweeps" in done and done.refine_sweeps.any():
         yield "“Random starts” is the control: the annealer's local refinement, applied to coin flips."
 
@@ -85,9 +80,7 @@ def _varying(rows: pd.DataFrame) -> list[str]:
 
 
 def _picture(done: pd.DataFrame, facet: str, x: str, figures: list[str]) -> str:
-    cells = [(name, rows, y) for name, rows in done.groupby(facet, sort=False) for y in figures][
-        :_MOST_PANELS
-    ]
+    cells = [(name, rows, y) for name, rows in done.groupby(facet, sort=False) for y in figures][:_MOST_PANELS]
     figure, axes = page.panels(len(cells), layout="constrained")
     legend: dict[str, Any] = {}
     for ax, (name, rows, y) in zip(axes, cells, strict=True):
@@ -96,19 +89,12 @@ def _picture(done: pd.DataFrame, facet: str, x: str, figures: list[str]) -> str:
     columns = 2 if len(cells) == 1 else 3
     figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(legend) // columns))
     box = figure.legend(
-        list(legend.values()),
-        list(legend),
-        loc="outside lower center",
-        ncols=columns,
-        frameon=False,
-        fontsize=8.5,
+        list(legend.values()), list(legend), loc="outside lower center", ncols=columns, frameon=False, fontsize=8.5
     )
     for text in box.get_texts():
         text.set_parse_math(False)
-    caption = (
-        f"{', '.join(_NAMES[y] for y in figures)} against {_NAMES[x][0].lower() + _NAMES[x][1:]}.".replace(
-            "qPU", "QPU"
-        )
+    caption = f"{', '.join(_NAMES[y] for y in figures)} against {_NAMES[x][0].lower() + _NAMES[x][1:]}.".replace(
+        "qPU", "QPU"
     )
     if done[x].isna().any():
         caption += " A sampler that this does not apply to is a level band, at its best setting."
@@ -121,8 +107,7 @@ def _panel(ax: Axes, rows: pd.DataFrame, x: str, y: str, samplers: list[str], le
         if own[x].isna().all():
             levels = [_interval(part[y]) for _, part in own.groupby([*varying, "sampler"], dropna=False)]
             mean, half = min(
-                levels,
-                key=lambda level: -level[0] if y == "log_likelihood" else abs(level[0] - (y == "beta")),
+                levels, key=lambda level: -level[0] if y == "log_likelihood" else abs(level[0] - (y == "beta"))
             )
             legend[str(sampler)] = ax.axhline(mean, color=colour, linewidth=1.2, linestyle="--")
             ax.axhspan(
@@ -136,16 +121,14 @@ def _panel(ax: Axes, rows: pd.DataFrame, x: str, y: str, samplers: list[str], le
         along = x if x not in _COSTS else next(iter(varying), "sampler")
         others = [name for name in varying if name != along]
         for index, (values, line) in enumerate(own.groupby(["sampler", *others], dropna=False)):
-            points = np.array(
-                [[*_interval(part[x]), *_interval(part[y])] for _, part in line.groupby(along)]
-            ).T
+            points = np.array([[*_interval(part[x]), *_interval(part[y])] for _, part in line.groupby(along)]).T
             # An interval wider than its mean is cut short below, where a logarithmic axis has no zero.
             bars = [[np.minimum(half, mean * 2 / 3), half] for mean, half in (points[:2], points[2:])]
             label = ", ".join(
                 [str(sampler), *(f"{name} {value:g}" for name, value in zip(others, values[1:], strict=True))]
             )
             marker = _MARKERS[(samplers.index(sampler) + 3 * index) % len(_MARKERS)]
-            style = {
+            style: dict[str, Any] = {
                 "marker": marker,
                 "markersize": 4.5,
                 "linewidth": 1.2,
@@ -173,16 +156,12 @@ def _panel(ax: Axes, rows: pd.DataFrame, x: str, y: str, samplers: list[str], le
 
 
 def _mark_perfect(ax: Axes, rows: pd.DataFrame, x: str, legend: dict[str, Any]) -> None:
-    rows, style = (
-        rows if x == "reads" else rows[rows.reads == rows.reads.max()],
-        {"color": "0.45", "linestyle": ":", "zorder": 1},
-    )
+    rows = rows if x == "reads" else rows[rows.reads == rows.reads.max()]
+    style: dict[str, Any] = {"color": "0.45", "linestyle": ":", "zorder": 1}
     if x in ("reads", "units"):
         legend["perfect draws"] = ax.plot(rows.groupby(x).perfect_moment_error.median(), **style)[0]
     else:
-        legend[f"{rows.reads.max():,.0f} perfect draws"] = ax.axhline(
-            rows.perfect_moment_error.median(), **style
-        )
+        legend[f"{rows.reads.max():,.0f} perfect draws"] = ax.axhline(rows.perfect_moment_error.median(), **style)
 
 
 def _interval(values: pd.Series) -> tuple[float, float]:
@@ -194,14 +173,8 @@ def _interval(values: pd.Series) -> tuple[float, float]:
 def _summary(done: pd.DataFrame) -> str:
     def cell(values: pd.Series) -> str:
         mean, half = _interval(values)
-        digits = (
-            int(np.clip(1 - np.floor(np.log10(half or abs(mean) / 10 or 1)), 0, 5)) if values.count() else 0
-        )
-        return (
-            "–"
-            if not values.count()
-            else f"{mean:.{digits}f}" + (f"\u00a0±\u00a0{half:.{digits}f}" if half else "")
-        )
+        digits = int(np.clip(1 - np.floor(np.log10(half or abs(mean) / 10 or 1)), 0, 5)) if values.count() else 0
+        return "–" if not values.count() else f"{mean:.{digits}f}" + (f"\u00a0±\u00a0{half:.{digits}f}" if half else "")
 
     settings, figures = ([name for name in names if name in done] for names in (_SETTINGS, _FIGURES | _COSTS))
     rows = [

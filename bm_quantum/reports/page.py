@@ -44,9 +44,7 @@ def panels(count: int, **options: Any) -> tuple[Figure, list[Axes]]:
 
 def picture(figure: Figure, caption: str) -> str:
     """As a vector image, which a browser can save for a paper."""
-    figure.savefig(
-        content := io.BytesIO(), format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator"))
-    )
+    figure.savefig(content := io.BytesIO(), format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator")))
     source = f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
     return f'<figure><img src="{source}" alt="{escape(caption)}">{element("figcaption", caption)}</figure>'
 
@@ -58,6 +56,4 @@ def write_page(path: PathLike, title: str, parts: Iterable[str]) -> None:
     )
     body = "\n".join([element("h1", title), *parts])
     with atomic_write(path) as file:
-        file.write(
-            f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode()
-        )
+        file.write(f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode())

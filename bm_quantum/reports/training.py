@@ -19,20 +19,13 @@ def write_report(path: PathLike, title: str, result: FitResult, data: Any, facts
         lambda ax: plots.weights(model, ax=ax),
     ]
     if "chain_break_fraction" in last:
-        drawings += [
-            lambda ax: plots.temperature(result, ax=ax),
-            lambda ax: plots.chain_breaks(result, ax=ax),
-        ]
+        drawings += [lambda ax: plots.temperature(result, ax=ax), lambda ax: plots.chain_breaks(result, ax=ax)]
     figure, axes = page.panels(len(drawings))
     margin = 0.55 / figure.get_figheight()
-    figure.subplots_adjust(
-        left=0.075, right=0.95, bottom=margin * 1.5, top=1 - margin / 2, wspace=0.42, hspace=0.5
-    )
+    figure.subplots_adjust(left=0.075, right=0.95, bottom=margin * 1.5, top=1 - margin / 2, wspace=0.42, hspace=0.5)
     for draw, ax in zip(drawings, axes, strict=True):
         draw(ax)
-    caption = (
-        "The course of training, the moments of fresh local samples against the data's, and the weights."
-    )
+    caption = "The course of training, the moments of fresh local samples against the data's, and the weights."
     if result.info["sampler"] == "simulated-qpu":
         caption += " The device is simulated: none of these figures comes from hardware."
     parts = [page.table(("Run", ""), facts.items()), page.picture(figure, caption)]

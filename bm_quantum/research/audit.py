@@ -65,9 +65,7 @@ class Audit:
             if (value := getattr(self, field)) is not None:
                 lines[name] = f"{value:.4f} (perfect draws: {getattr(self, f'perfect_{field}'):.4f})"
         lines["reference"] = f"{self.reference} draws"
-        return "\n".join(
-            [textwrap.fill(self.verdict, 100), *(f"  {name:<21}{text}" for name, text in lines.items())]
-        )
+        return "\n".join([textwrap.fill(self.verdict, 100), *(f"  {name:<21}{text}" for name, text in lines.items())])
 
 
 def audit(
@@ -89,9 +87,7 @@ def audit(
     if not counts.any() or not model.labels:
         raise InputError("There is nothing to audit; give at least one read of at least one unit.")
     check_limit("reads", counts.sum(dtype=float), MAX_READS)
-    reads = Reads(
-        model.network, *((rows, counts) if counts.all() else (rows[counts > 0], counts[counts > 0]))
-    )
+    reads = Reads(model.network, *((rows, counts) if counts.all() else (rows[counts > 0], counts[counts > 0])))
     found = compare(reads, beta, rng)
 
     # Failing at this temperature, they may yet be Boltzmann at another.
@@ -121,12 +117,7 @@ def audit(
 
 
 def _verdict(
-    reads: Reads,
-    beta: float,
-    found: Comparison,
-    energy: Temperature,
-    at_own: Comparison | None,
-    is_conclusive: bool,
+    reads: Reads, beta: float, found: Comparison, energy: Temperature, at_own: Comparison | None, is_conclusive: bool
 ) -> list[str]:
     claim = f"draws from the model at β = {beta:g}"
     if found.failures:
@@ -134,9 +125,7 @@ def _verdict(
     elif is_conclusive:
         sentences = [f"Passed. No test tells these {reads.size:,} reads from {claim}."]
     else:
-        sentences = [
-            "Not passed. Successive reads are so alike that nothing can be concluded; run for longer."
-        ]
+        sentences = ["Not passed. Successive reads are so alike that nothing can be concluded; run for longer."]
     if at_own is not None and is_conclusive:
         fits = "No temperature fits them, not even" if at_own.failures else "They are consistent with"
         sentences.append(f"{fits} β = {energy}, which matches their mean energy.")
@@ -151,9 +140,7 @@ def _verdict(
                 "could explain, so it need not be the sampler's temperature."
             )
     if reads.local.beta is None:
-        sentences.append(
-            "The temperature is undetermined, because too few flips would change the energy either way."
-        )
+        sentences.append("The temperature is undetermined, because too few flips would change the energy either way.")
     if is_conclusive and reads.effective < _FEWEST_EFFECTIVE_READS:
         sentences.append("So few reads can reveal only a gross fault.")
     if found.reference == "unmixed":

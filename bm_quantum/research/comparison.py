@@ -43,11 +43,7 @@ class Reads:
         self.effective = effective_reads(rows, energies) if self.has_time_order else float(self.size)
 
         some = len(positions) if len(positions) * network.num_units <= _MOST_FLIPS else 0
-        chosen = (
-            positions
-            if some
-            else np.linspace(0, len(rows) - 1, _MOST_FLIPS // network.num_units + 1).astype(int)
-        )
+        chosen = positions if some else np.linspace(0, len(rows) - 1, _MOST_FLIPS // network.num_units + 1).astype(int)
         weights = self.counts if some else counts[chosen].astype(np.float64)
         costs = flip_costs(network, bits.take(states, chosen), len(chosen))
         is_excited = (costs < -1e-5 * np.abs(costs).mean()).any(axis=0)
@@ -59,9 +55,7 @@ class Reads:
         """With an error bar that allows for correlation between reads."""
         if temperature.stderr is None:
             return temperature
-        return Temperature(
-            float(temperature.beta or 0), temperature.stderr * math.sqrt(self.size / self.effective)
-        )
+        return Temperature(float(temperature.beta or 0), temperature.stderr * math.sqrt(self.size / self.effective))
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -96,19 +90,11 @@ def compare(reads: Reads, beta: float, rng: np.random.Generator) -> Comparison:
     failures = []
     local, stderr = reads.local
     is_testable = min(reads.excited, size) >= _FEWEST_FOR_A_LOCAL_TEST
-    if (
-        is_testable
-        and local is not None
-        and stderr is not None
-        and abs(local - beta) > _STANDARD_ERRORS * stderr
-    ):
+    if is_testable and local is not None and stderr is not None and abs(local - beta) > _STANDARD_ERRORS * stderr:
         failures.append(f"single flips show β = {reads.local}")
     levels = np.unique(np.quantile(energies[: 2**18], [0, 0.05, 0.25, 0.5, 0.75, 0.95, 0.999])) + 1e-7
     below = np.array(
-        [
-            [reads.counts @ (reads.energies <= level) / reads.size, np.mean(energies <= level)]
-            for level in levels
-        ]
+        [[reads.counts @ (reads.energies <= level) / reads.size, np.mean(energies <= level)] for level in levels]
     )
     if _shares_differ(below[:, 0], below[:, 1], size, len(energies)):
         is_low = np.average(reads.energies, weights=reads.counts) < energies.mean()

@@ -55,7 +55,8 @@ class Contender:
             from bm_quantum.hardware.annealer import Annealer
             from bm_quantum.simulator.qpu import SimulatedQPU
 
-            qpu = None if self.name == "qpu" else SimulatedQPU(**{"seed": seed} | self.arguments)
+            device: dict[str, Any] = {"seed": seed, **self.arguments}
+            qpu = None if self.name == "qpu" else SimulatedQPU(**device)
             options |= {name: settings[name] for name in ANNEALER_SETTINGS if name in settings}
             return Source(self.name, Annealer(qpu, budget=budget, **options))
         if self.name in LOCAL_SAMPLERS:
@@ -74,9 +75,7 @@ class Contender:
         except Error:
             raise
         except Exception as error:
-            raise InputError(
-                f"The sampler {self.name!r} cannot be built ({type(error).__name__}: {error})."
-            ) from error
+            raise InputError(f"The sampler {self.name!r} cannot be built ({type(error).__name__}: {error}).") from error
         common = ("reads",) if task == "audit" else ("reads", "steps")
         if self.name in ANNEALERS:
             source.sampler.close()

@@ -37,9 +37,7 @@ class Problem:
 
     @property
     def fingerprint(self) -> str:
-        tables = [
-            np.asarray(table) for table in (self.train, self.validation, self.test) if table is not None
-        ]
+        tables = [np.asarray(table) for table in (self.train, self.validation, self.test) if table is not None]
         return digest(self.name, self.model.parameters, self.model.graph.topology.first, *tables)
 
 
@@ -57,26 +55,14 @@ class Trial:
 
     @property
     def description(self) -> dict[str, Any]:
-        problem = {
-            "problem": self.problem.name,
-            "family": self.problem.family,
-            "units": len(self.problem.model.labels),
-        }
-        return {
-            "trial": self.number,
-            **problem,
-            "sampler": self.contender.label,
-            **self.settings,
-            "seed": self.seed,
-        }
+        problem = {"problem": self.problem.name, "family": self.problem.family, "units": len(self.problem.model.labels)}
+        return {"trial": self.number, **problem, "sampler": self.contender.label, **self.settings, "seed": self.seed}
 
 
 def design(spec: Spec, contenders: list[Contender]) -> list[Trial]:
     """Every problem, with every sampler at each of the settings that apply to it, for every seed."""
     arms = list(_arms(spec, contenders))
-    variants = sum(
-        math.prod(len(listed(entry.get(key))) for key in ("size", "hidden")) for entry in spec.problems
-    )
+    variants = sum(math.prod(len(listed(entry.get(key))) for key in ("size", "hidden")) for entry in spec.problems)
     check_limit("trials", variants * len(arms) * len(spec.seeds), MAX_TRIALS)
     build = _models if spec.task == "audit" else _data_sets
     problems = [instances for entry in spec.problems for instances in build(entry, spec)]
@@ -89,7 +75,7 @@ def design(spec: Spec, contenders: list[Contender]) -> list[Trial]:
     # Seeds vary slowest, so an experiment that is cut short has tried everything about equally often.
     cases = itertools.product(enumerate(spec.seeds), problems, arms)
     return [
-        Trial(number, group[index], *arm, seed) for number, ((index, seed), group, arm) in enumerate(cases)
+        Trial(number, group[index], arm[0], arm[1], seed) for number, ((index, seed), group, arm) in enumerate(cases)
     ]
 
 
@@ -97,29 +83,21 @@ def choose_contenders(spec: Spec, earlier_auto: str | None) -> tuple[list[Conten
     """Also return what "auto" stands for, which is settled once for an experiment's whole life."""
     contenders = [
         Contender(
-            entry["name"],
-            entry.get("label", entry["name"]),
-            entry.get("arguments", {}),
-            entry.get("options", {}),
+            entry["name"], entry.get("label", entry["name"]), entry.get("arguments", {}), entry.get("options", {})
         )
         for entry in spec.samplers
     ]
     if all(contender.name != "auto" for contender in contenders):
         return contenders, None
     auto = earlier_auto or choose_sampler("auto").name
-    return [
-        replace(c, name=auto, label=f"{c.label} ({auto})") if c.name == "auto" else c for c in contenders
-    ], auto
+    return [replace(c, name=auto, label=f"{c.label} ({auto})") if c.name == "auto" else c for c in contenders], auto
 
 
 def _arms(spec: Spec, contenders: list[Contender]) -> Iterator[tuple[Contender, dict[str, Any]]]:
     used: set[str] = set()
     controls: list[dict[str, Any]] = []
     for contender, entry in zip(contenders, spec.samplers, strict=True):
-        applicable, grid = (
-            contender.checked_settings(spec.task),
-            {"reads": [1000]} if spec.task == "audit" else {},
-        )
+        applicable, grid = (contender.checked_settings(spec.task), {"reads": [1000]} if spec.task == "audit" else {})
         if contender.name in ANNEALERS:
             from bm_quantum.hardware.annealer import DEFAULT_REFINE_SWEEPS
 
@@ -131,7 +109,7 @@ def _arms(spec: Spec, contenders: list[Contender]) -> Iterator[tuple[Contender, 
         check_limit("trials", math.prod(map(len, grid.values())), MAX_TRIALS)
         for values in itertools.product(*grid.values()):
             yield contender, (settings := dict(zip(grid, values, strict=True)))
-            control = {
+            control: dict[str, Any] = {
                 name: settings[name] for name in ("reads", "steps", "refine_sweeps") if name in settings
             }
             if settings.get("refine_sweeps") and control not in controls:
@@ -151,9 +129,7 @@ def _models(entry: dict[str, Any], spec: Spec) -> Iterator[list[Problem]]:
     family = entry.get("label", f"{kind} spin glass")
     for size in listed(entry["size"]):
         graph = families.family_graph(kind, size)
-        models = (
-            BoltzmannMachine.from_bqm(families.spin_glass(graph, seed, strength)) for seed in spec.seeds
-        )
+        models = (BoltzmannMachine.from_bqm(families.spin_glass(graph, seed, strength)) for seed in spec.seeds)
         yield [Problem(f"{family}, {len(graph)} spins", family, model) for model in models]
 
 
@@ -161,19 +137,12 @@ def _data_sets(entry: dict[str, Any], spec: Spec) -> Iterator[list[Problem]]:
     for size, hidden in itertools.product(listed(entry.get("size")), listed(entry.get("hidden", 0))):
         if "file" in entry:
             family, threshold = entry.get("label", Path(entry["file"]).name), entry.get("threshold")
-            train: Any = read_data(
-                spec.folder / entry["file"], columns=entry.get("columns"), threshold=threshold
-            )
+            train: Any = read_data(spec.folder / entry["file"], columns=entry.get("columns"), threshold=threshold)
         else:
-            family, train = (
-                f"{entry.get('label', 'bars and stripes')} {size}×{size}",
-                families.bars_and_stripes(size),
-            )
+            family, train = (f"{entry.get('label', 'bars and stripes')} {size}×{size}", families.bars_and_stripes(size))
         visible = list(getattr(train, "columns", range(train.shape[1])))
         kind = (
-            BoltzmannMachine.restricted
-            if check_count("hidden", hidden, least=0)
-            else BoltzmannMachine.fully_connected
+            BoltzmannMachine.restricted if check_count("hidden", hidden, least=0) else BoltzmannMachine.fully_connected
         )
         model = kind(visible, hidden)
         model = model.with_parameters(model.parameters, coding=code_for(model, train).coding)

@@ -71,16 +71,10 @@ def run_experiment(
             file.write(checked.text.encode())
         due = [trial for trial in trials if _is_due(trial, rows.get(trial.number), retry)]
         metered = [[trial for trial in group if trial.is_metered] for group in (trials, due)]
-        with closing(
-            run_trials([trial for trial in due if not trial.is_metered], workers, scheduler)
-        ) as free:
-            finished = itertools.chain(
-                free, run_metered(metered[0], metered[1], checked.budget, folder, retry=retry)
-            )
+        with closing(run_trials([trial for trial in due if not trial.is_metered], workers, scheduler)) as free:
+            finished = itertools.chain(free, run_metered(metered[0], metered[1], checked.budget, folder, retry=retry))
             done = len(trials) - len(due)
-            for row in tqdm(
-                finished, "Trials", len(trials), initial=done, unit="trial", disable=not progress
-            ):
+            for row in tqdm(finished, "Trials", len(trials), initial=done, unit="trial", disable=not progress):
                 append_to_journal(journal, row)
         results = load_results(folder)
         write_table(results, folder / TABLE)

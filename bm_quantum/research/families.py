@@ -15,10 +15,7 @@ GRAPHS = ("complete", "lattice", "pegasus", "zephyr")
 def family_graph(kind: str, size: int) -> nx.Graph:
     """`size` counts the units of a complete graph, the side of a square lattice, or a chip's cells across."""
     check_count(
-        "size",
-        size,
-        least=1 if kind == "zephyr" else 2,
-        most={"complete": 2000, "lattice": 1000}.get(kind, 64),
+        "size", size, least=1 if kind == "zephyr" else 2, most={"complete": 2000, "lattice": 1000}.get(kind, 64)
     )
     if kind in ("complete", "lattice"):
         return nx.complete_graph(size) if kind == "complete" else nx.grid_2d_graph(size, size)
@@ -38,8 +35,5 @@ def spin_glass(graph: nx.Graph, seed: int = 0, strength: float = 1.0) -> dimod.B
 
 def bars_and_stripes(side: int = 4) -> np.ndarray:
     """Every square image whose rows, or whose columns, are each all on or all off."""
-    bars = [
-        np.tile(line, (side, 1))
-        for line in itertools.product((0, 1), repeat=check_count("size", side, most=12))
-    ]
+    bars = [np.tile(line, (side, 1)) for line in itertools.product((0, 1), repeat=check_count("size", side, most=12))]
     return np.unique([image.ravel() for bar in bars for image in (bar, bar.T)], axis=0).astype(np.int8)

@@ -34,9 +34,7 @@ def run_metered(
         )
         if spent[trial.number] and not retry:
             kept = f"{FOLDER_NAME}/{folders[trial.number].name}"
-            row = failure(
-                trial, f"Interrupted after it was paid for. Its reads are in {kept}; --retry pays again."
-            )
+            row = failure(trial, f"Interrupted after it was paid for. Its reads are in {kept}; --retry pays again.")
         elif share > left:
             row = failure(trial, f"It needs {share:g} s of QPU time, and {left:.3f} s of the budget is left.")
         else:

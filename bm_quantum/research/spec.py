@@ -17,25 +17,11 @@ _WHOLE_SETTINGS = {"reads": 1, "sweeps": 1, "steps": 1, "refine_sweeps": 0}
 _DEFAULT_BUDGET, _MOST_BYTES, _MOST_SEEDS = 10.0, 1_000_000, 100_000
 
 _NUMBER, _SIZES = (int, float), (int, list)
-_TOP = {
-    "title": str,
-    "seeds": _SIZES,
-    "budget": _NUMBER,
-    "models": list,
-    "data": list,
-    "samplers": list,
-    "grid": dict,
-}
+_TOP = {"title": str, "seeds": _SIZES, "budget": _NUMBER, "models": list, "data": list, "samplers": list, "grid": dict}
 _SAMPLER = {"name": str, "label": str, "arguments": dict, "options": dict, "grid": dict}
 _MODEL_FILE = {"file": str, "label": str}
 _MODEL_FAMILY = {"family": str, "graph": str, "size": _SIZES, "strength": _NUMBER, "label": str}
-_DATA_FILE = _MODEL_FILE | {
-    "test": str,
-    "validation": str,
-    "columns": list,
-    "threshold": _NUMBER,
-    "hidden": _SIZES,
-}
+_DATA_FILE = _MODEL_FILE | {"test": str, "validation": str, "columns": list, "threshold": _NUMBER, "hidden": _SIZES}
 _DATA_FAMILY = {"family": str, "size": _SIZES, "hidden": _SIZES, "label": str}
 
 
@@ -70,9 +56,7 @@ def listed(value: Any) -> list[Any]:
 
 def check_choice(value: Any, choices: Collection[str], what: str) -> None:
     if value not in choices:
-        guess = "".join(
-            f" Did you mean {close!r}?" for close in get_close_matches(str(value), list(choices), 1)
-        )
+        guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(value), list(choices), 1))
         raise InputError(f"{value!r} is not {what}.{guess} The choices are {', '.join(choices) or 'none'}.")
 
 

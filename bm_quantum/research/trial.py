@@ -55,16 +55,12 @@ def _audit(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
         seconds = time.perf_counter() - began
     figures = asdict(audit(model, sampleset, seed=auditing))
     facts = {name: sampleset.info[name] for name in _DEVICE_FACTS if trial.is_metered}
-    return {
-        "wall_seconds": seconds,
-        **{name: figures[name] for name in figures if name != "num_reads"},
-        **facts,
-    }
+    return {"wall_seconds": seconds, **{name: figures[name] for name in figures if name != "num_reads"}, **facts}
 
 
 def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
     problem, began = trial.problem, time.perf_counter()
-    sizes = {"steps": trial.settings.get("steps"), "num_chains": trial.settings.get("reads")}
+    sizes: dict[str, Any] = {"steps": trial.settings.get("steps"), "num_chains": trial.settings.get("reads")}
     result = fit(
         problem.model,
         problem.train,
@@ -76,21 +72,14 @@ def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
         **sizes,
     )
     seconds = time.perf_counter() - began
-    score = log_likelihood(
-        result.model, problem.train if problem.test is None else problem.test, seed=trial.seed
-    )
+    score = log_likelihood(result.model, problem.train if problem.test is None else problem.test, seed=trial.seed)
     figures = {
         "log_likelihood": score.value,
         "log_likelihood_stderr": score.stderr,
         "steps_taken": result.info["steps"],
     }
     facts = {"simulated": source.name != "qpu"} if trial.is_metered else {}
-    return {
-        "wall_seconds": seconds,
-        "scored_on": "train" if problem.test is None else "test",
-        **figures,
-        **facts,
-    }
+    return {"wall_seconds": seconds, "scored_on": "train" if problem.test is None else "test", **figures, **facts}
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent import futures
 from contextlib import closing
 from typing import Any
@@ -18,7 +18,9 @@ from bm_quantum.research.trial import failure, run_trial
 _SECONDS_TO_CONNECT = 10
 
 
-def run_trials(trials: list[Trial], workers: int | None, scheduler: str | None) -> Iterator[dict[str, Any]]:
+def run_trials(
+    trials: list[Trial], workers: int | None, scheduler: str | None
+) -> Generator[dict[str, Any], None, None]:
     """Yield each trial's row as it finishes."""
     if not trials:
         return
@@ -31,11 +33,7 @@ def run_trials(trials: list[Trial], workers: int | None, scheduler: str | None) 
                 running[pool.submit(trial)] = trial
             for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                 trial, error = running.pop(future), future.exception()
-                yield (
-                    failure(trial, f"The worker was lost ({type(error).__name__}).")
-                    if error
-                    else future.result()
-                )
+                yield (failure(trial, f"The worker was lost ({type(error).__name__}).") if error else future.result())
 
 
 class _Processes:

@@ -53,11 +53,7 @@ def anneal(
     """
     path = without_base(network, base)
     shape = (populations, len(states) * LANES // populations)
-    log_weights, log_ratios, ancestors = (
-        np.zeros(shape),
-        np.zeros(populations),
-        np.arange(len(states) * LANES),
-    )
+    log_weights, log_ratios, ancestors = (np.zeros(shape), np.zeros(populations), np.arange(len(states) * LANES))
     beta, steps = start, 0
     while beta < 1:
         energies = gibbs.energies(path, states).reshape(shape)

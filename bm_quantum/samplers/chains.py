@@ -144,9 +144,7 @@ class NealSampler(ChainSampler):
         # Neal's generator starts cold and forces its first updates, so spare reads take those.
         spare = math.ceil(LANES / (network.num_units * num_sweeps))
         for value in np.unique(betas):
-            tempered = without_base(
-                without_base(network, base).scaled(value), None if base is None else -base
-            )
+            tempered = without_base(without_base(network, base).scaled(value), None if base is None else -base)
             bqm = bqm_from_vectors(network.topology, *to_spins(tempered), "SPIN", None)
             spins = 2 * bits.unpack(states[betas == value]) - 1
             spins = np.concatenate([spins[:spare], spins])

@@ -27,9 +27,7 @@ class Enumeration:
     def __init__(self, network: Network) -> None:
         self.network = network
         starts, neighbours, _ = network.topology.adjacency
-        self._order, self._enumerated = split_unknowns(
-            starts, neighbours, np.full(network.num_units, -1, np.int8)
-        )
+        self._order, self._enumerated = split_unknowns(starts, neighbours, np.full(network.num_units, -1, np.int8))
         summed = network.num_units - self._enumerated
         self._work_per_state = 8 + summed / 4 if summed else 2
         feasible = self._enumerated <= MAX_ENUMERATED_UNITS
@@ -45,9 +43,7 @@ class Enumeration:
         table = np.einsum("c,cij->ij", shares / shares.sum(), chunk_moments)
         position, topology = np.argsort(self._order), self.network.topology
         ends = position[topology.first], position[topology.second]
-        return log_partition, np.concatenate(
-            [table[position, -1], table[np.maximum(*ends), np.minimum(*ends)]]
-        )
+        return log_partition, np.concatenate([table[position, -1], table[np.maximum(*ends), np.minimum(*ends)]])
 
     def draw(self, num_blocks: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws, packed."""

@@ -50,9 +50,7 @@ class Ladder:
         energies = gibbs.energies(without_base(network, base), self.states.reshape(rungs * blocks, units))
         self.renewed[0] = ALL_LANES
         for parity in range(min(2, rungs - 1)):
-            self._swap(
-                slice(parity, rungs - 1, 2), slice(parity + 1, rungs, 2), energies.reshape(rungs, -1), rng
-            )
+            self._swap(slice(parity, rungs - 1, 2), slice(parity + 1, rungs, 2), energies.reshape(rungs, -1), rng)
 
     def sweep(
         self,

@@ -57,9 +57,7 @@ class LocalSampler(dimod.Sampler):
         if beta > 1 and beta * np.abs(network.parameters).max(initial=0) > 4 * MAX_MAGNITUDE:
             raise InputError(f"beta = {beta:g} takes the weights past {MAX_MAGNITUDE:g}; use a smaller one.")
         for name in options.keys() - set(self.options):
-            raise InputError(
-                f"The {self.name} sampler has no option {name!r}; it takes {list(self.parameters)}."
-            )
+            raise InputError(f"The {self.name} sampler has no option {name!r}; it takes {list(self.parameters)}.")
         if "num_sweeps" in options:
             options["num_sweeps"] = check_count("num_sweeps", options["num_sweeps"])
         starts = _initial_rows(options["initial_states"], labels) if "initial_states" in options else None
@@ -68,9 +66,7 @@ class LocalSampler(dimod.Sampler):
         if starts is not None:
             options["initial_states"] = bits.take(bits.pack(starts), np.arange(num_reads) % len(starts))
         if network.num_units == 0:
-            return Draws(
-                np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name}
-            )
+            return Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
         draws = self.draw(network.scaled(beta), num_reads, rng, **options)
         return draws._replace(info={"sampler": self.name, "beta": beta, **draws.info})
 

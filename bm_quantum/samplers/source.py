@@ -40,9 +40,7 @@ class Metered(Protocol):
     def dry_run(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, **options: Any) -> Any:
         """The request's `seconds`, of which `calibration_seconds` are paid only once."""
 
-    def headroom(
-        self, bqm: dimod.BinaryQuadraticModel, seed: Any = None, **options: Any
-    ) -> tuple[float, float]:
+    def headroom(self, bqm: dimod.BinaryQuadraticModel, seed: Any = None, **options: Any) -> tuple[float, float]:
         """The most that the BQM could be multiplied by and still be sampled, and the largest weight."""
 
     def recording(self, folder: PathLike) -> AbstractContextManager[None]:
@@ -82,9 +80,7 @@ class Source:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return {"sampler": self.name} | (
-            {"requested": "auto", "fallback": self.fallback} if self.fallback else {}
-        )
+        return {"sampler": self.name} | ({"requested": "auto", "fallback": self.fallback} if self.fallback else {})
 
     @property
     def takes_arrays(self) -> bool:
@@ -109,18 +105,11 @@ class Source:
         if self.takes_arrays:
             draws = self.sampler.draw_labelled(network, labels, num_reads, rng, **self.options)
         else:
-            draws = self._draw_through_dimod(
-                network, labels, num_reads, rng, at_most and self.meter is not None
-            )
+            draws = self._draw_through_dimod(network, labels, num_reads, rng, at_most and self.meter is not None)
         return draws._replace(info=draws.info | self.provenance)
 
     def _draw_through_dimod(
-        self,
-        network: Network,
-        labels: Sequence[Label],
-        num_reads: int,
-        rng: np.random.Generator,
-        at_most: bool,
+        self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator, at_most: bool
     ) -> Draws:
         accepted = {*(self.sampler.parameters or ()), *inspect.signature(self.sampler.sample).parameters}
         wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}

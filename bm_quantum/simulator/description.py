@@ -44,9 +44,7 @@ def describe(device: str | PathLike | Mapping[str, Any], size: int | None, defec
             stream = gzip.GzipFile(fileobj=file) if str(device).endswith(".gz") else file
             device = dict(json.loads(stream.read(MAX_UNPACKED_BYTES // 20)))
     if not {"qubits", "couplers", "parameters", "problem_timing_data"} <= set(device.get("properties", ())):
-        raise InputError(
-            'The device must be "zephyr", "pegasus", or a solver description with its "properties".'
-        )
+        raise InputError('The device must be "zephyr", "pegasus", or a solver description with its "properties".')
     name = device.get("identity", {}).get("name") or device.get("id", "recorded")
     return identified(f"simulated-{name}", device["properties"])
 
@@ -71,9 +69,7 @@ def _lattice(family: str, size: int, defects: float) -> dict[str, Any]:
         else dwave.graphs.pegasus_graph(size, data=False)
     )
     num_qubits = len(graph) if family == "zephyr" else 24 * size * (size - 1)
-    graph.remove_nodes_from(
-        np.random.default_rng(0).choice(sorted(graph), int(defects * len(graph)), False).tolist()
-    )
+    graph.remove_nodes_from(np.random.default_rng(0).choice(sorted(graph), int(defects * len(graph)), False).tolist())
     programming, delay, readout = _FAMILIES[family]["timing"]
     timing = {
         "version": "1.0.0",

@@ -121,18 +121,13 @@ class SimulatedQPU(dimod.Sampler, dimod.Structured):
             self.billed += seconds
         programming = self._device.seconds(max(1, len(labels)), 0, parameters) * 1e6
         timing = {"qpu_access_time": seconds * 1e6, "qpu_programming_time": programming}
-        info = {
-            "timing": timing | {"qpu_sampling_time": seconds * 1e6 - programming},
-            "problem_id": str(uuid.uuid4()),
-        }
+        info = {"timing": timing | {"qpu_sampling_time": seconds * 1e6 - programming}, "problem_id": str(uuid.uuid4())}
         values = 2 * rows - 1 if bqm.vartype is dimod.SPIN else rows
         sampleset = dimod.SampleSet.from_samples_bqm((values, labels), bqm, info=info, sort_labels=False)
         if answer_mode == "raw":
             return sampleset
         merged = sampleset.aggregate()
-        return dimod.SampleSet(
-            merged.record[np.argsort(merged.record.energy)], merged.variables, info, bqm.vartype
-        )
+        return dimod.SampleSet(merged.record[np.argsort(merged.record.energy)], merged.variables, info, bqm.vartype)
 
     def __repr__(self) -> str:
         return f"<SimulatedQPU {self._device.name}: {len(self._device.qubits):,} qubits, {self._mode}>"
@@ -141,9 +136,7 @@ class SimulatedQPU(dimod.Sampler, dimod.Structured):
         qubits = np.array([self._device.index.get(label, -1) for label in labels], np.int64)
         ends = qubits[topology.first], qubits[topology.second]
         if (qubits < 0).any() or (topology.num_links and not self._device.adjacency[ends].all()):
-            raise dimod.exceptions.BinaryQuadraticModelStructureError(
-                "The problem is not on the working graph."
-            )
+            raise dimod.exceptions.BinaryQuadraticModelStructureError("The problem is not on the working graph.")
         return qubits
 
     def _check_job(self, num_qubits: int, num_reads: int, parameters: dict[str, Any]) -> float:
@@ -170,17 +163,11 @@ class SimulatedQPU(dimod.Sampler, dimod.Structured):
             (couplings, properties.get("extended_j_range", properties["j_range"])),
         ]
         low, high = self._device.coupling_sum_range
-        if (
-            topology.sum_at_units(np.abs(couplings)).max(initial=0) > min(-low, high)
-            or couplings.max(initial=0) < 0
-        ):
+        if topology.sum_at_units(np.abs(couplings)).max(initial=0) > min(-low, high) or couplings.max(initial=0) < 0:
             groups = self._device.coupling_groups(qubits[topology.first], qubits[topology.second])
             checks.append((np.bincount(groups.ravel(), np.tile(couplings, 2)), (low, high)))
         return float(
-            max(
-                max(values.min(initial=0) / low, values.max(initial=0) / high)
-                for values, (low, high) in checks
-            )
+            max(max(values.min(initial=0) / low, values.max(initial=0) / high) for values, (low, high) in checks)
         )
 
     def _read(
@@ -205,9 +192,7 @@ class SimulatedQPU(dimod.Sampler, dimod.Structured):
         problem = felt(fields, qubits), felt(couplings, (ends[0] + 1) * 40_507 + ends[1])
         if self._mode == "thermal":
             strongest = couplings.min(initial=0)
-            is_chain = (couplings < -self._device.largest_j) | (
-                (couplings == strongest) & (beta * strongest < -1.5)
-            )
+            is_chain = (couplings < -self._device.largest_j) | ((couplings == strongest) & (beta * strongest < -1.5))
             rows = thermal_reads(topology, *problem, is_chain, num_reads, rng)
         else:
             microseconds = parameters.get("anneal_schedule", [[parameters.get("annealing_time", 20)]])[-1][0]

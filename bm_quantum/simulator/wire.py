@@ -9,9 +9,7 @@ import numpy as np
 
 def decode_problem(job: dict[str, Any], properties: dict[str, Any]) -> dimod.BinaryQuadraticModel:
     """`lin` has a value for each working qubit, NaN if unused; `quad` one for each coupler between used qubits."""
-    linear, quadratic = (
-        np.frombuffer(base64.b64decode(job["data"][part]), "<f8") for part in ("lin", "quad")
-    )
+    linear, quadratic = (np.frombuffer(base64.b64decode(job["data"][part]), "<f8") for part in ("lin", "quad"))
     qubits, couplers = np.array(properties["qubits"]), np.array(properties["couplers"])
     used = ~np.isnan(linear)
     position = np.full(properties["num_qubits"], -1)
@@ -20,9 +18,7 @@ def decode_problem(job: dict[str, Any], properties: dict[str, Any]) -> dimod.Bin
     ends = ends[(ends >= 0).all(axis=1)][quadratic != 0]
     links = (ends[:, 0], ends[:, 1], quadratic[quadratic != 0])
     vartype = "SPIN" if job["type"] == "ising" else "BINARY"
-    return dimod.BQM.from_numpy_vectors(
-        linear[used], links, 0.0, vartype, variable_order=qubits[used].tolist()
-    )
+    return dimod.BQM.from_numpy_vectors(linear[used], links, 0.0, vartype, variable_order=qubits[used].tolist())
 
 
 def encode_answer(sampleset: dimod.SampleSet, num_qubits: int) -> dict[str, Any]:
