@@ -43,12 +43,12 @@ _MOST_IMAGES, _MOST_COLUMNS, _MOST_ROWS, _MOST_TICKS, _MOST_CELLS_ACROSS = 100, 
 
 def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     """From a `FitResult` or its history: the log-likelihood if it was tracked, otherwise the moment error."""
-    ax, steps, values = _axes(ax), *_series(result, "log_likelihood", required=False)
+    ax, steps, values = _axes(ax), *_series(result, "log_likelihood")
     if not len(steps):
         ax.semilogy(*_series(result, "moment_error"), color=COLOURS[0])
         return dress(ax, "Step", "RMS moment error")
     ax.plot(steps, values, ".-", color=COLOURS[0], markersize=3, label="training")
-    if len((held_out := _series(result, "validation_log_likelihood", required=False))[0]):
+    if len((held_out := _series(result, "validation_log_likelihood"))[0]):
         ax.plot(*held_out, ".-", color=COLOURS[1], markersize=3, label="validation")
         ax.legend(frameon=False)
     return dress(ax, "Step", "Log-likelihood (nats)")
@@ -56,19 +56,18 @@ def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def temperature(result: Any, *, ax: Axes | None = None) -> Axes:
     """The effective β of an annealer's raw reads during training, where 1 is right."""
-    ax = _axes(ax)
+    ax, batches = _axes(ax), _batches(result)
     ax.axhline(1, color="0.6", linewidth=0.8)
-    _series(result, "submissions")
-    steps, values = _series(result, "beta", required=False)
-    ax.errorbar(steps, values, _series(result, "beta_stderr", required=False)[1], color=COLOURS[0], elinewidth=0.6)
+    steps, values = _series(batches, "beta")
+    ax.errorbar(steps, values, _series(batches, "beta_stderr")[1], fmt=".-", color=COLOURS[0], elinewidth=0.6)
     return dress(ax, "Step", "Effective β of raw reads")
 
 
 def chain_breaks(result: Any, *, ax: Axes | None = None) -> Axes:
     """The share of an annealer's chains that broke during training."""
-    ax, (steps, shares) = _axes(ax), _series(result, "chain_break_fraction")
-    ax.plot(steps, 100 * shares, color=COLOURS[1])
-    ax.set_ylim(bottom=0)
+    ax, (steps, shares) = _axes(ax), _series(_batches(result), "chain_break_fraction")
+    ax.plot(steps, 100 * shares, ".-", color=COLOURS[1])
+    ax.set_ylim(0, 115 * shares.max() or 1)
     return dress(ax, "Step", "Chains broken (%)")
 
 
@@ -163,11 +162,11 @@ def layout(placed: "Layout", *, ax: Axes | None = None) -> Axes:
     ax, everywhere, wiring = _axes(ax), qubit_positions(placed.device), placed.wiring
     points, colours = (everywhere[placed.qubits], np.array(COLOURS[:6])[placed.chains // placed.topology.num_units % 6])
     size = 12_000 / max(400, len(everywhere))
-    ax.scatter(*everywhere.T, s=size, c="0.85", linewidths=0)
+    ax.scatter(everywhere[:, 0], everywhere[:, 1], s=size, c="0.85", linewidths=0)
     lines = np.stack([points[wiring.first], points[wiring.second]], axis=1)
     widths = np.where(placed.links < 0, 0.7, 0.15) * math.sqrt(size)
     ax.add_collection(LineCollection(list(lines), colors=colours[wiring.first].tolist(), linewidths=widths.tolist()))
-    ax.scatter(*points.T, s=size, c=colours, linewidths=0)
+    ax.scatter(points[:, 0], points[:, 1], s=size, c=colours, linewidths=0)
     ax.set_title(f"{placed.copies} copies on {placed.device.name}", fontsize=10, parse_math=False)
     ax.set_aspect("equal")
     ax.set_axis_off()
@@ -189,15 +188,25 @@ def _axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def _series(result: Any, name: str, *, required: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def _history(result: Any) -> Sequence[dict[str, Any]]:
     history = getattr(result, "history", result)
     if not isinstance(history, Sequence) or not all(isinstance(record, dict) for record in history):
         raise InputError(f"Expected what fit returned, or its history, not {type(result).__name__}.")
-    points = [(record["step"], record[name]) for record in history if record.get(name) is not None]
-    if required and not points:
-        raise InputError(f"This history has no {name}; it must come from training on an Annealer.")
+    return history
+
+
+def _series(result: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    points = [(record["step"], record[name]) for record in _history(result) if record.get(name) is not None]
     steps, values = np.array(points).reshape(-1, 2).T
     return steps, values
+
+
+def _batches(result: Any) -> list[dict[str, Any]]:
+    """The first record of each batch of reads."""
+    records = {record["submissions"]: record for record in _history(result)[::-1] if "chain_break_fraction" in record}
+    if not records:
+        raise InputError("This history has no reads from a device; it must come from training on an Annealer.")
+    return list(records.values())[::-1]
 
 
 def _show_signed(ax: Axes, values: np.ndarray, **options: Any) -> Any:

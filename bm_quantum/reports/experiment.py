@@ -67,7 +67,7 @@ def _pictures(done: pd.DataFrame) -> Iterator[str]:
     for cost in (cost for cost in _COSTS if cost in done):
         yield _picture(done, "problem", cost, [quality])
     figures = [name for name in _FIGURES if name in done]
-    for setting in _varying(done):
+    for setting in [name for name in _varying(done) if done[name].nunique() > 2] or _varying(done)[:1]:
         yield _picture(done, "problem", setting, figures if done.problem.nunique() == 1 else [quality])
     if done.groupby("family").units.nunique().max() > 1:
         yield _picture(done, "family", "units", figures[:3])
@@ -85,7 +85,8 @@ def _picture(done: pd.DataFrame, facet: str, x: str, figures: list[str]) -> str:
     legend: dict[str, Any] = {}
     for ax, (name, rows, y) in zip(axes, cells, strict=True):
         _panel(ax, rows, x, y, list(done.sampler.unique()), legend)
-        ax.set_title(str(name), fontsize=10, parse_math=False)
+        if done[facet].nunique() > 1:
+            ax.set_title(str(name), fontsize=10, parse_math=False)
     columns = 2 if len(cells) == 1 else 3
     figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(legend) // columns))
     box = figure.legend(
@@ -93,12 +94,16 @@ def _picture(done: pd.DataFrame, facet: str, x: str, figures: list[str]) -> str:
     )
     for text in box.get_texts():
         text.set_parse_math(False)
-    caption = f"{', '.join(_NAMES[y] for y in figures)} against {_NAMES[x][0].lower() + _NAMES[x][1:]}.".replace(
-        "qPU", "QPU"
-    )
+    first, *rest = (_NAMES[y] for y in figures)
+    subject = f", for {cells[0][0]}" if done[facet].nunique() == 1 else ""
+    caption = f"{', '.join([first, *map(_lower, rest)])} against {_lower(_NAMES[x])}{subject}."
     if done[x].isna().any():
         caption += " A sampler that this does not apply to is a level band, at its best setting."
     return page.picture(figure, caption)
+
+
+def _lower(name: str) -> str:
+    return name[0].lower() + name[1:] if name[1].islower() else name
 
 
 def _panel(ax: Axes, rows: pd.DataFrame, x: str, y: str, samplers: list[str], legend: dict[str, Any]) -> None:
@@ -125,7 +130,10 @@ def _panel(ax: Axes, rows: pd.DataFrame, x: str, y: str, samplers: list[str], le
             # An interval wider than its mean is cut short below, where a logarithmic axis has no zero.
             bars = [[np.minimum(half, mean * 2 / 3), half] for mean, half in (points[:2], points[2:])]
             label = ", ".join(
-                [str(sampler), *(f"{name} {value:g}" for name, value in zip(others, values[1:], strict=True))]
+                [
+                    str(sampler),
+                    *(f"{_lower(_NAMES[name])} {value:g}" for name, value in zip(others, values[1:], strict=True)),
+                ]
             )
             marker = _MARKERS[(samplers.index(sampler) + 3 * index) % len(_MARKERS)]
             style: dict[str, Any] = {

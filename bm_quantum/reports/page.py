@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 from bm_quantum.storage import PathLike, atomic_write
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 2.2rem; font-size: 1.15rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.5rem } h2 { margin-top: 2.2rem; font-size: 1.15rem }
 figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { color: #444; font-size: 0.9rem }
 .table { overflow-x: auto }
 table { border-collapse: collapse; font-size: 0.85rem; font-variant-numeric: tabular-nums; border-block: 2px solid }
 th { border-bottom: 1px solid; vertical-align: bottom } th, td { padding: 0.2rem 0.6rem; text-align: left }
+td { white-space: nowrap }
 tbody tr:nth-child(even) { background: #f5f5f5 } pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -54,8 +54,8 @@ class _Processes:
         return future
 
     def close(self) -> None:
-        for pool in self._pools.values():
-            pool.shutdown(kill_workers=True)
+        for future, pool in self._pools.items():
+            pool.shutdown(kill_workers=not future.done())
 
 
 class _Cluster:

@@ -1,0 +1,95 @@
+"""Exact answers by brute force in plain NumPy, and models and data to test with."""
+
+import itertools
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+import bm_quantum as bmq
+
+
+def all_states(size):
+    return np.arange(2**size)[:, None] >> np.arange(size) & 1
+
+
+def energies(model, states=None):
+    states = all_states(len(model.labels)) if states is None else states
+    return model.offset - states @ model.biases - (states @ model.weights.toarray() * states).sum(axis=1) / 2
+
+
+def chances(model, beta=1.0):
+    return softmax(-beta * energies(model))
+
+
+def log_z(model):
+    return logsumexp(-energies(model))
+
+
+def _matching(model, row):
+    states = all_states(len(model.labels))
+    visible = states[:, [model.labels.index(label) for label in model.visible]]
+    return ((visible == row) | np.isnan(row)).all(axis=1)
+
+
+def log_likelihoods(model, rows):
+    shares = chances(model)
+    return np.array([np.log(shares[_matching(model, row)].sum()) for row in np.asarray(rows, float)])
+
+
+def conditionals(model, rows):
+    """P(on) of every unit, given each visible row."""
+    states, shares = all_states(len(model.labels)), chances(model)
+    return np.array([np.average(states, 0, shares * _matching(model, row)) for row in np.asarray(rows, float)])
+
+
+def likelihood_gradient(model, rows):
+    def score(parameters):
+        return log_likelihoods(model.with_parameters(parameters), rows).mean()
+
+    steps = 1e-5 * np.eye(len(model.parameters))
+    return np.array([score(model.parameters + step) - score(model.parameters - step) for step in steps]) / 2e-5
+
+
+def bits_of(sampleset, labels):
+    columns = [sampleset.variables.index(label) for label in labels]
+    return np.repeat(sampleset.record.sample[:, columns] > 0, sampleset.record.num_occurrences, axis=0).astype(int)
+
+
+def excess_variation(model, sampleset, beta=1.0):
+    """Total variation above that of as many perfect draws, and the standard deviation of the latter."""
+    rows, shares = bits_of(sampleset, model.labels), chances(model, beta)
+    counts = np.bincount(rows @ 2 ** np.arange(rows.shape[1]), minlength=len(shares))
+    perfect = np.random.default_rng(0).multinomial(len(rows), shares, 50)
+    variations = np.abs(np.vstack([counts, perfect]) / len(rows) - shares).sum(axis=1) / 2
+    return variations[0] - variations[1:].mean(), variations[1:].std()
+
+
+def is_boltzmann(model, sampleset, beta=1.0, slack=0.0):
+    excess, spread = excess_variation(model, sampleset, beta)
+    return excess <= 4.5 * spread + slack + 1e-12
+
+
+def randomised(model, seed=0, scale=1.0):
+    return model.with_parameters(np.random.default_rng(seed).normal(0, scale, len(model.parameters)))
+
+
+def glass(size, seed=0, scale=0.4):
+    rng = np.random.default_rng(seed)
+    couplings = {pair: rng.normal(0, scale) for pair in itertools.combinations(range(size), 2)}
+    return bmq.BoltzmannMachine.from_ising(rng.normal(0, scale, size), couplings)
+
+
+def two_modes(size=8, field=0.04, coupling=-0.4):
+    couplings = dict.fromkeys(itertools.combinations(range(size), 2), coupling)
+    return bmq.BoltzmannMachine.from_ising([field] * size, couplings)
+
+
+def draws(model, count, seed=0, beta=1.0):
+    """Perfect draws of every unit."""
+    return all_states(len(model.labels))[
+        np.random.default_rng(seed).choice(2 ** len(model.labels), count, p=chances(model, beta))
+    ]
+
+
+def with_gaps(rows, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(np.shape(rows)) < share, np.nan, rows)
