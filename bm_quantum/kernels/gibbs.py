@@ -10,8 +10,18 @@ import numpy as np
 
 from bm_quantum.kernels import lanes
 from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES
-from bm_quantum.kernels.network import FieldTerms, Network
-from bm_quantum.kernels.runtime import WORK_BETWEEN_INTERRUPTS, inlined, kernel, spread
+from bm_quantum.kernels.network import Network
+from bm_quantum.kernels.runtime import WORK_BETWEEN_INTERRUPTS, borrowed, inlined, kernel, spread
+from bm_quantum.kernels.tiles import (
+    FIRST_INNER,
+    FIRST_UNIT,
+    LAST_INNER,
+    LAST_SHARED,
+    PULLS,
+    forget_tile,
+    load_tile,
+    new_scratch,
+)
 
 NONE_CLAMPED = np.zeros((0, 0), np.uint64)
 _HALF = LANES // 2
@@ -44,7 +54,20 @@ def sweep(
         seeds = rng.bit_generator.random_raw(len(states))
 
         def task(a: int, b: int) -> None:
-            _sweep(*terms, base_biases, states[a:b], free[a:b], seeds[a:b], betas[a:b], first, last, warm_up)
+            private = np.empty(network.num_units + 8, np.uint64)[:-8]  # shares no cache line with another thread
+            _sweep(
+                *terms,
+                new_scratch(terms.tiles),
+                base_biases,
+                states[a:b],
+                free[a:b],
+                seeds[a:b],
+                betas[a:b],
+                first,
+                last,
+                warm_up,
+                private,
+            )
 
         spread(task, len(states), work * (last - first))
 
@@ -69,7 +92,7 @@ def fields(network: Network, states: np.ndarray, units: np.ndarray) -> np.ndarra
     result, terms = np.empty((len(units), len(states) * LANES), np.float32), network.field_terms
     units = units.astype(np.intp)
     work = len(states) * network.topology.sweep_work / max(1, network.num_units)
-    spread(lambda a, b: _fields(*terms, states, units[a:b], result[a:b]), len(units), work)
+    spread(lambda a, b: _fields(*terms, new_scratch(terms.tiles), states, units[a:b], result[a:b]), len(units), work)
     return result
 
 
@@ -83,13 +106,25 @@ def free_energies(network: Network, states: np.ndarray, summed: np.ndarray) -> n
 
 
 @inlined
-def field(terms: FieldTerms, state: np.ndarray, unit: int) -> Any:
-    """The unit's energy gap, E(off) − E(on), in each of a block's chains."""
-    starts, neighbours, weights, leading_biases, trailing_biases = terms
+def field(terms: tuple[np.ndarray, ...], state: np.ndarray, unit: int) -> Any:
+    """The unit's energy gap, E(off) − E(on), in each of a block's chains, from the `FieldTerms` and scratch space.
+
+    Call `forget_tile` whenever `state` has changed outside the unit's tile, other than by visiting units in order.
+    """
+    starts, neighbours, weights, leading_biases, trailing_biases, tiles, shared, scratch = terms
+    first, last, is_tiled = starts[unit], starts[unit + 1], len(tiles) and tiles[unit, LAST_SHARED]
+    if is_tiled:
+        first, last = tiles[unit, FIRST_INNER], tiles[unit, LAST_INNER]
+        if scratch[0] != tiles[unit, FIRST_UNIT]:
+            load_tile(tiles, np.int64(unit), shared, weights, state, scratch)
     total = lanes.add_where(lanes.splat(np.float32(0)), leading_biases[unit], ALL_LANES)
-    for slot in range(starts[unit], starts[unit + 1]):
+    for slot in range(first, last):
         total = lanes.add_where(total, weights[slot], state[neighbours[slot]])
-    return lanes.multiply_add(lanes.unscaled(total), 1.0, trailing_biases[unit])
+    total = lanes.multiply_add(lanes.unscaled(total), 1.0, trailing_biases[unit])
+    if is_tiled:
+        pull = lanes.load_row(scratch, PULLS + LANES * (np.int64(unit) - np.int64(tiles[unit, FIRST_UNIT])))
+        total = lanes.multiply_add(pull, 1 / lanes.SINGLE_PRESCALE, total)
+    return total
 
 
 @inlined
@@ -110,6 +145,9 @@ def _sweep(
     weights: np.ndarray,
     leading: np.ndarray,
     trailing: np.ndarray,
+    tiles: np.ndarray,
+    shared: np.ndarray,
+    scratch: np.ndarray,
     base: np.ndarray,
     states: np.ndarray,
     free: np.ndarray,
@@ -118,19 +156,22 @@ def _sweep(
     first_sweep: int,
     last_sweep: int,
     warm_up: int,
+    private: np.ndarray,
 ) -> None:
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
     random_state = np.empty(lanes.RANDOM_WORDS, np.uint32)
-    state = np.empty(len(base), np.uint64)  # a private copy shares no cache line with another thread
+    (state,) = borrowed((private,))
     for block in range(len(states)):
         seed_lanes(random_state, seeds[block])
         for unit in range(len(state)):
             state[unit] = states[block, unit]
         for step in range(first_sweep, last_sweep):
             beta = betas[block] * (step + 1) / warm_up if step < warm_up else betas[block]
+            forget_tile(scratch)
             for unit in range(len(state)):
                 movable = free[block, unit] if len(free) else ALL_LANES
                 if movable:
-                    gap = field((starts, neighbours, weights, leading, trailing), state, unit)
+                    gap = field(terms, state, unit)
                     drawn = lanes.draw(lanes.multiply_add(gap, beta, (1 - beta) * base[unit]), random_state)
                     state[unit] ^= (state[unit] ^ drawn) & movable
         for unit in range(len(state)):
@@ -160,11 +201,17 @@ def _fields(
     weights: np.ndarray,
     leading: np.ndarray,
     trailing: np.ndarray,
+    tiles: np.ndarray,
+    shared: np.ndarray,
+    scratch: np.ndarray,
     states: np.ndarray,
     units: np.ndarray,
     result: np.ndarray,
 ) -> None:
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    states, result = borrowed((states, result))
     for block in range(len(states)):
+        forget_tile(scratch)
         for row in range(len(units)):
-            gap = field((starts, neighbours, weights, leading, trailing), states[block], units[row])
+            gap = field(terms, states[block], units[row])
             lanes.store(result, row * result.shape[1] + block * LANES, gap)

@@ -58,6 +58,7 @@ class _Format:
 
 _SINGLE = _Format(types.float32, ir.FloatType(), _I32, 23, 127, 8, 2.0**56)
 _DOUBLE = _Format(types.float64, ir.DoubleType(), _I64, 52, 1023, 4, 2.0**900)
+CHAIN_OF_LANE = np.array(_SINGLE.chain_of_lane)
 SINGLE_PRESCALE, DOUBLE_PRESCALE = _SINGLE.prescale, _DOUBLE.prescale
 
 
@@ -257,6 +258,44 @@ def store(_: Any, array: Any, start: Any, values: Any) -> Any:
         builder.store(_pick(builder, args[2], np.argsort(values.layout.chain_of_lane).tolist()), address, align=4)
 
     return (types.void(array, types.intp, values), emit) if array.dtype == values.layout.scalar else None
+
+
+@intrinsic
+def load_row(_: Any, array: Any, start: Any) -> Any:
+    """Read 64 float32 in the lanes' own order, as `store_row` wrote them."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], ir.VectorType(_SINGLE.real, LANES))
+        return builder.load(address, align=4)
+
+    return _singles(array, types.intp), emit
+
+
+@intrinsic
+def store_row(_: Any, array: Any, start: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], args[2].type), align=4)
+
+    return types.void(array, types.intp, _singles), emit
+
+
+@intrinsic
+def load_strided(_: Any, array: Any, start: Any, stride: Any) -> Any:
+    """As `load`, from every `stride`-th value."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first, values = _address(context, builder, array, args[0], args[1], _SINGLE.real), _SINGLE.reals(0.0)
+        for lane, chain in enumerate(_SINGLE.chain_of_lane):
+            value = builder.load(builder.gep(first, [builder.mul(args[2], _I64(chain))]))
+            values = builder.insert_element(values, value, _I32(lane))
+        return values
+
+    return _singles(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _, builder, __, args: builder.fadd(*args)
 
 
 @intrinsic

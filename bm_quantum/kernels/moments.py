@@ -1,16 +1,30 @@
 """Moments of packed states, in the order of the parameters: each ⟨x_i⟩, then each link's ⟨x_i x_j⟩."""
 
+from typing import Any
+
 import numpy as np
 
 from bm_quantum.kernels import lanes
 from bm_quantum.kernels.gibbs import NONE_CLAMPED, field
 from bm_quantum.kernels.lanes import ALL_LANES, LANES, PARTIAL_SUMS
 from bm_quantum.kernels.network import Network, Topology
-from bm_quantum.kernels.runtime import kernel, spread
+from bm_quantum.kernels.runtime import borrowed, inlined, kernel, spread
+from bm_quantum.kernels.tiles import (
+    FIRST_INNER,
+    FIRST_SHARED,
+    FIRST_UNIT,
+    LAST_INNER,
+    LAST_SHARED,
+    SQUARE,
+    add_pair_sums,
+    forget_tile,
+    new_scratch,
+)
 
 # Few enough blocks to stay in the cache, and for float32 sums to stay accurate.
 _WORDS_PER_PASS = 2**15
 _MOST_BLOCKS_PER_PASS = 64
+_NO_RANGE = (np.uint32(0), np.uint32(0))
 
 
 class MomentCounter:
@@ -25,11 +39,28 @@ class MomentCounter:
         if owners is None:
             only_first = self.smoothed[topology.first] & ~self.smoothed[topology.second]
             owners = np.where(only_first, topology.first, topology.second)
-        self._owned = topology.listed_under(owners)
-        # Threads take equal shares of these groups, which hold about equal work.
-        work = np.cumsum(np.diff(self._owned.starts).astype(np.int64) + 4)
-        shares = np.linspace(0, work[-1] if len(work) else 0, 33)
-        self._groups = np.searchsorted(work, shares, side="right")
+        self._topology, self._owners = topology, owners
+        self._plans: dict[bool, tuple[Any, ...]] = {}
+
+    def _plan(self, is_tiled: bool) -> tuple[Any, ...]:
+        """The links that are counted one by one, under their owners, and the groups of units that threads take."""
+        topology, (tiles, _) = self._topology, self._topology.tiling
+        heads, owned = np.arange(topology.num_units), topology.listed_under(self._owners)
+        counts, by_table = np.diff(owned.starts).astype(np.int64), np.zeros(topology.num_units, bool)
+        kept = np.ones(len(owned.links), bool)
+        for head in np.unique(tiles[tiles[:, LAST_SHARED] > 0, FIRST_UNIT]) if is_tiled else ():
+            members = np.flatnonzero((tiles[:, FIRST_UNIT] == head) & (tiles[:, LAST_SHARED] > 0))
+            slots = slice(owned.starts[head], owned.starts[members[-1] + 1])
+            outside = (owned.neighbours[slots] < head) | (owned.neighbours[slots] > members[-1])
+            heads[members] = head
+            shared = int(tiles[head, LAST_SHARED] - tiles[head, FIRST_SHARED])
+            if self.smoothed[members].all() and outside.sum() == len(members) * shared:
+                by_table[members], kept[slots] = True, ~outside
+        starts = np.insert(np.cumsum(kept), 0, 0)[owned.starts].astype(np.uint32)
+        work, bounds = np.cumsum(counts + 4), np.append(np.unique(heads), topology.num_units)
+        groups = np.searchsorted(work, np.linspace(0, work[-1] if len(work) else 0, 33), side="right")
+        links = (starts, owned.neighbours[kept], owned.links[kept], topology.adjacency.links)
+        return (*links, self.smoothed, by_table), bounds, np.searchsorted(bounds, groups)
 
     def __call__(
         self, network: Network, states: np.ndarray, weights: np.ndarray | None = None, free: np.ndarray = NONE_CLAMPED
@@ -38,16 +69,20 @@ class MomentCounter:
         shares = np.zeros(0 if weights is None else len(states) * LANES, np.float32)
         if weights is not None:
             shares[: len(weights)] = weights / weights.max()
-        totals, terms, groups = np.zeros(len(network.parameters)), network.field_terms, self._groups
+        totals, terms = np.zeros(len(network.parameters)), network.field_terms
+        if (is_tiled := bool(len(terms.tiles))) not in self._plans:
+            self._plans[is_tiled] = self._plan(is_tiled)
+        counting, bounds, groups = self._plans[is_tiled]
         stride = min(_MOST_BLOCKS_PER_PASS, max(4, _WORDS_PER_PASS // (network.num_units + 1)))
 
         def add(blocks: slice, chains: slice) -> None:
-            batch = (self.smoothed, states[blocks], free[blocks], shares[chains])
-            spread(
-                lambda a, b: _add_moments(*terms, *self._owned, *batch, groups[a], groups[b], totals),
-                len(groups) - 1,
-                len(batch[1]) * network.topology.sweep_work / len(groups),
-            )
+            batch = (states[blocks], free[blocks], shares[chains])
+
+            def task(a: int, b: int) -> None:
+                scratch = new_scratch(terms.tiles)
+                _add_moments(*terms, scratch, *counting, *batch, bounds[groups[a] : groups[b] + 1], totals)
+
+            spread(task, len(groups) - 1, len(batch[0]) * network.topology.sweep_work / len(groups))
 
         for first in range(0, len(states), stride):
             add(slice(first, first + stride), slice(first * LANES, (first + stride) * LANES))
@@ -62,48 +97,79 @@ def _add_moments(
     weights: np.ndarray,
     leading: np.ndarray,
     trailing: np.ndarray,
+    tiles: np.ndarray,
+    shared: np.ndarray,
+    scratch: np.ndarray,
     owned_starts: np.ndarray,
     others: np.ndarray,
     links: np.ndarray,
+    links_of_slots: np.ndarray,
     smoothed: np.ndarray,
+    by_table: np.ndarray,
     states: np.ndarray,
     free: np.ndarray,
     shares: np.ndarray,
-    first_unit: int,
-    last_unit: int,
+    bounds: np.ndarray,
     totals: np.ndarray,
 ) -> None:
+    """Each pair of `bounds` holds a tile, or one unit that is in none."""
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    states, scratch = borrowed((states, scratch))
     link_totals = totals[len(smoothed) :]
     most = 0
-    for unit in range(first_unit, last_unit):
-        most = max(most, len(links[owned_starts[unit] : owned_starts[unit + 1]]))
-    sums = np.zeros(PARTIAL_SUMS * (most + 1), np.float32)
-    for unit in range(first_unit, last_unit):
-        own_others = others[owned_starts[unit] : owned_starts[unit + 1]]
-        own_links = links[owned_starts[unit] : owned_starts[unit + 1]]
-        count = len(own_links)
-        if not smoothed[unit] and not len(shares):
-            for slot in range(count + 1):
-                other, both_on = own_others[slot] if slot < count else unit, 0
-                for block in range(len(states)):
-                    both_on += lanes.count_set(states[block, unit] & states[block, other])
-                if slot < count:
-                    link_totals[own_links[slot]] += both_on
-                else:
-                    totals[unit] += both_on
+    for part in range(len(bounds) - 1):
+        most = max(most, len(links[owned_starts[bounds[part]] : owned_starts[bounds[part + 1]]]))
+    sums = np.zeros(PARTIAL_SUMS * (LANES + most), np.float32)
+    activities = np.zeros(2 * SQUARE if len(tiles) else 0, np.float32)
+    for part in range(len(bounds) - 1):
+        first, last, is_plain = bounds[part], bounds[part + 1], not len(shares)
+        own_others, own_links = others[owned_starts[first] :], links[owned_starts[first] : owned_starts[last]]
+        for unit in range(first, last):
+            is_plain &= not smoothed[unit]
+        if is_plain:
+            for unit in range(first, last):
+                totals[unit] += _count_both_on(states, unit, unit)
+                for slot in range(owned_starts[unit], owned_starts[unit + 1]):
+                    link_totals[links[slot]] += _count_both_on(states, unit, others[slot])
             continue
+        begin, end = (tiles[first, FIRST_SHARED], tiles[first, LAST_SHARED]) if by_table[first] else _NO_RANGE
+        pair_sums = np.zeros(LANES * np.int64(end - begin), np.float32) if by_table[first] else activities
         for block in range(len(states)):
-            state = states[block]
-            activity = lanes.choose(state[unit], 1.0, 0.0)
-            if smoothed[unit]:
-                chance = lanes.logistic(field((starts, neighbours, weights, leading, trailing), state, unit))
-                activity = lanes.choose(free[block, unit] if len(free) else ALL_LANES, chance, activity)
-            if len(shares):
-                activity = lanes.multiply_add(activity, lanes.load(shares, block * LANES), 0.0)
-            activity = lanes.summable(activity)
-            for slot in range(count):
-                lanes.sum_where(sums, PARTIAL_SUMS * slot, activity, state[own_others[slot]])
-            lanes.sum_where(sums, PARTIAL_SUMS * count, activity, ALL_LANES)
-        for slot in range(count):
-            link_totals[own_links[slot]] += lanes.collect(sums, PARTIAL_SUMS * slot)
-        totals[unit] += lanes.collect(sums, PARTIAL_SUMS * count)
+            state, slot = states[block], 0
+            forget_tile(scratch)
+            for unit in range(first, last):
+                activity = lanes.choose(state[unit], 1.0, 0.0)
+                if smoothed[unit]:
+                    chance = lanes.logistic(field(terms, state, unit))
+                    activity = lanes.choose(free[block, unit] if len(free) else ALL_LANES, chance, activity)
+                if len(shares):
+                    activity = lanes.multiply_add(activity, lanes.load(shares, block * LANES), 0.0)
+                if by_table[first]:
+                    lanes.store_row(activities, LANES * (unit - first), activity)
+                activity = lanes.summable(activity)
+                lanes.sum_where(sums, PARTIAL_SUMS * (unit - first), activity, ALL_LANES)
+                for _ in range(owned_starts[unit], owned_starts[unit + 1]):
+                    lanes.sum_where(sums, PARTIAL_SUMS * (LANES + slot), activity, state[own_others[slot]])
+                    slot += 1
+            if by_table[first]:
+                add_pair_sums(pair_sums, activities, state, shared[0][begin:end], scratch)
+        for slot in range(len(own_links)):
+            link_totals[own_links[slot]] += lanes.collect(sums, PARTIAL_SUMS * (LANES + slot))
+        for unit in range(first, last):
+            totals[unit] += lanes.collect(sums, PARTIAL_SUMS * (unit - first))
+            if by_table[first]:
+                own = links_of_slots[starts[unit] : starts[unit + 1]]
+                below, inner = (
+                    np.int64(tiles[unit, FIRST_INNER] - starts[unit]),
+                    np.int64(tiles[unit, LAST_INNER] - tiles[unit, FIRST_INNER]),
+                )
+                for row in range(len(own) - inner):
+                    link_totals[own[row + inner * (row >= below)]] += pair_sums[row * LANES + unit - first]
+
+
+@inlined
+def _count_both_on(states: np.ndarray, unit: int, other: int) -> int:
+    count = 0
+    for block in range(len(states)):
+        count += lanes.count_set(states[block, unit] & states[block, other])
+    return count

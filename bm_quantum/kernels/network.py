@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bm_quantum.kernels.lanes import SINGLE_PRESCALE
+from bm_quantum.kernels.lanes import LANES, SINGLE_PRESCALE
 from bm_quantum.kernels.runtime import kernel
+from bm_quantum.kernels.tiles import NO_TILING, Tiling, find_tiling
 
 # Up to this size, float32 holds a unit's field to about 1e-4.
 _LARGEST_PLAIN_FIELD = 2.0**11
@@ -29,6 +30,8 @@ class FieldTerms(NamedTuple):
     prescaled_weights: np.ndarray
     prescaled_leading_biases: np.ndarray
     trailing_biases: np.ndarray
+    tiles: np.ndarray
+    shared: np.ndarray
 
 
 class Topology:
@@ -45,6 +48,10 @@ class Topology:
     def adjacency(self) -> Adjacency:
         """Each link, listed under both of its ends."""
         return Adjacency(*_list_links(self.num_units, self.first, self.second, True))
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        return find_tiling(self.adjacency.starts, self.adjacency.neighbours)
 
     def listed_under(self, owners: np.ndarray) -> Adjacency:
         """Each link once, under the end that `owners` names."""
@@ -82,11 +89,12 @@ class Network:
     @cached_property
     def field_terms(self) -> FieldTerms:
         starts, neighbours, links = self.topology.adjacency
-        weights = np.empty(len(links), np.float32)
+        weights = np.empty(len(links) + LANES, np.float32)
+        weights[len(links) :] = 0  # a narrow tile reads past its own weights
         if _gather_weights(starts, links, self.biases, self.weights, weights) > _LARGEST_PLAIN_FIELD:
             return self._split_field_terms()
         leading = np.zeros(self.num_units, np.float32)
-        return FieldTerms(starts, neighbours, weights, leading, self.biases.astype(np.float32))
+        return FieldTerms(starts, neighbours, weights, leading, self.biases.astype(np.float32), *self.topology.tiling)
 
     def _split_field_terms(self) -> FieldTerms:
         """Keep the small remainder when huge terms cancel.
@@ -108,6 +116,7 @@ class Network:
             (weights * SINGLE_PRESCALE).astype(np.float32),
             (leading * SINGLE_PRESCALE).astype(np.float32),
             (self.biases - leading).astype(np.float32),
+            *NO_TILING,
         )
 
 

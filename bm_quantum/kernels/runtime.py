@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 
 Result = TypeVar("Result")
 
@@ -35,6 +36,21 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a piece of a kernel into its callers."""
     return numba.njit(inline="always", error_model="numpy")(function)
+
+
+@intrinsic
+def borrowed(_: Any, arrays: Any) -> Any:
+    """A tuple of a kernel's array arguments, without the reference counting that would halve a tight loop's speed."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        views = []
+        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, args[0]), strict=True):
+            view = context.make_array(kind)(context, builder, value)
+            view.meminfo = cgutils.get_null_value(view.meminfo.type)
+            views.append(view._getvalue())
+        return context.make_tuple(builder, arrays, views)
+
+    return arrays(arrays), emit
 
 
 def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> list[Result]:
