@@ -1,5 +1,6 @@
 import ipaddress
 import os
+import signal
 import sys
 
 import pytest
@@ -11,6 +12,8 @@ from bm_quantum.testing import LoopbackServer
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 os.environ["MPLBACKEND"] = "agg"
+# A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def refuse_beyond_loopback(event, arguments):

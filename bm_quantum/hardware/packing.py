@@ -190,10 +190,10 @@ def _clique_size(device: Device) -> int:
 def _refuse_if_hopeless(device: Device, topology: Topology) -> None:
     if topology.num_links > len(device.first) or _least_qubits(device, topology) > len(device.qubits):
         raise _too_large(device, topology)
-    if topology.num_links > 0.5 * (1.15 * _clique_size(device)) ** 2 and topology.num_links > 12 * topology.num_units:
-        degrees = np.diff(topology.adjacency.starts)
-        if degrees.min() > 1.15 * _clique_size(device) or degrees.max() > 4 * _clique_size(device):
-            raise _too_large(device, topology)
+    # In a flat chip, units that share many neighbours are chains that all cross, and few chains can.
+    degrees, clique = np.diff(topology.adjacency.starts), _clique_size(device)
+    if np.count_nonzero(degrees > 3 * clique) > 12 or degrees.min() > max(40, 1.15 * clique):
+        raise _too_large(device, topology)
 
 
 def _too_large(device: Device, topology: Topology) -> HardwareError:

@@ -18,11 +18,12 @@ class Outlook(enum.Enum):
 
 
 class Fault(NamedTuple):
-    """`was_refused` is true only where the job is known not to have run."""
+    """`was_refused`: the request itself was turned down. `has_failed`: the service says that the job did not run."""
 
     outlook: Outlook
     was_refused: bool
     message: str
+    has_failed: bool = False
 
 
 def connect() -> Any:
@@ -63,7 +64,7 @@ def diagnose(error: BaseException, token: str | None) -> Fault | None:
     if isinstance(error, exceptions.SolverAuthenticationError) or code in (401, 403):
         return Fault(Outlook.FATAL, True, "the service refused the API token; check it with `dwave ping`")
     if isinstance(error, exceptions.SolverOfflineError):
-        return Fault(Outlook.FATAL, True, "the solver is offline; try again later")
+        return Fault(Outlook.FATAL, True, "the solver is offline; try again later", has_failed=True)
     if isinstance(error, dimod.exceptions.BinaryQuadraticModelStructureError):
         return Fault(Outlook.MAYBE_STALE, True, "the problem uses qubits that the solver lacks")
     if isinstance(error, exceptions.SolverNotFoundError):
@@ -72,16 +73,12 @@ def diagnose(error: BaseException, token: str | None) -> Fault | None:
         return Fault(Outlook.PASSING, code == 429, f"the service answered {code} ({text})")
     if isinstance(error, exceptions.CanceledFutureError):
         return Fault(Outlook.FATAL, False, "the problem was cancelled")
+    if isinstance(error, exceptions.SolverFailureError) or (isinstance(error, exceptions.SolverError) and code):
+        return Fault(Outlook.MAYBE_STALE, True, f"the problem failed ({text})")
     timeouts = (exceptions.RequestTimeout, exceptions.PollingTimeout, TimeoutError, exceptions.InvalidAPIResponseError)
-    if isinstance(error, (*timeouts, requests.RequestException, ConnectionError)):
+    others = (exceptions.SolverError, api.exceptions.RequestError, requests.RequestException, ConnectionError)
+    if isinstance(error, (*timeouts, *others)):
         return Fault(Outlook.PASSING, False, f"the service could not be reached ({type(error).__name__})")
-    if isinstance(error, exceptions.SolverError):
-        was_refused = code is not None or isinstance(error, exceptions.SolverFailureError)
-        return Fault(
-            Outlook.MAYBE_STALE if was_refused else Outlook.PASSING, was_refused, f"the problem failed ({text})"
-        )
-    if isinstance(error, api.exceptions.RequestError):
-        return Fault(Outlook.PASSING, False, f"the request failed ({text})")
     return None
 
 

@@ -75,7 +75,7 @@ class Submitter:
                 answer = self._keep(job, problem, outcome, estimate)
                 self.margin = max(self.margin, _MARGIN * self.ledger.entries[job].seconds / estimate)
                 return answer
-            if outcome.was_refused and not problem_id:
+            if outcome.has_failed or (outcome.was_refused and not problem_id):
                 self.ledger.note_refused(job)
             if outcome.outlook is Outlook.MAYBE_STALE and self._graph_has_changed():
                 raise GraphChanged

@@ -88,11 +88,11 @@ def load_tile(
     for index in range(SQUARE):
         sums[index] = 0
     for first in range(np.int64(tile[FIRST_SHARED]), np.int64(tile[LAST_SHARED]), LANES):
-        count = min(LANES, np.int64(tile[LAST_SHARED]) - first)
+        others, slots = shared[0][first : tile[LAST_SHARED]][:LANES], shared[1][first : tile[LAST_SHARED]][:LANES]
         for row in range(LANES):
-            words[row] = state[shared[0, first + row]] if row < count else lanes.NO_LANES
+            words[row] = state[others[row]] if row < len(others) else lanes.NO_LANES
         _transpose_bits(words)
-        _add_selected_rows(sums, words, prescaled_weights, shared[1][first : first + count], scratch)
+        _add_selected_rows(sums, words, prescaled_weights, slots, scratch)
     for unit in range(LANES):
         lanes.store_row(scratch, PULLS + unit * LANES, lanes.load_strided(sums, unit, LANES))
     scratch[0] = tile[FIRST_UNIT]
@@ -132,8 +132,8 @@ def _add_selected_rows(
             if chosen:
                 total = lanes.load_row(totals, index * LANES)
                 for table in range(_TABLES_AT_ONCE):
-                    entry = _TABLES + (16 * table + ((chosen >> 4 * table) & 15)) * LANES
-                    total = lanes.add(total, lanes.load_row(scratch, entry))
+                    sum_of_four = _TABLES + (16 * table + ((chosen >> 4 * table) & 15)) * LANES
+                    total = lanes.add(total, lanes.load_row(scratch, sum_of_four))
                 lanes.store_row(totals, index * LANES, total)
 
 

@@ -12,7 +12,7 @@ from bm_quantum.learning.positive import PositivePhase, Rows
 from bm_quantum.learning.state import State
 
 STEPS_BETWEEN_TUNINGS = 25
-_PRIOR_PRECISION = 0.002
+_PRIOR_PRECISION, _LEAST_TUNED_PRECISION = 0.002, 0.05
 _FEWEST_ROWS_TO_SPLIT = 64
 _ROWS_PER_PARAMETER_TO_BE_SAFE = 15
 _HELD_OUT_SHARE = 0.15
@@ -22,6 +22,11 @@ _BLOCKS_TO_COMPARE = 16
 def least_penalty(num_rows: int) -> float:
     """A wide Gaussian prior, which keeps weights finite and little else."""
     return _PRIOR_PRECISION / num_rows
+
+
+def least_tuned_penalty(num_rows: int) -> float:
+    """Held-out rows can be easy ones by chance, which is no reason to drop the penalty."""
+    return (_LEAST_TUNED_PRECISION if num_rows >= _FEWEST_ROWS_TO_SPLIT else _PRIOR_PRECISION) / num_rows
 
 
 def rows_to_hold_out(num_rows: int, num_parameters: int) -> int:
@@ -41,7 +46,8 @@ class PenaltyTuner:
         centred = gap[size:] - state.centres[first] * gap[second] - state.centres[second] * gap[first]
         balance = float((network.weights * centred).sum() / max(1e-12, np.square(network.weights).sum()))
         # A slow average, since single batches are noisy and the weights need time to follow.
-        state.l2 = max(self._least, state.l2 + 0.1 * (balance - state.l2))
+        gain = min(0.1, max(0.01, 5 * STEPS_BETWEEN_TUNINGS / (state.updates + 1)))
+        state.l2 = max(self._least, state.l2 + gain * (balance - state.l2))
 
 
 def split(rows: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, Rows]:

@@ -34,7 +34,7 @@ from bm_quantum.samplers.tempering import TemperingSampler
 _BATCH_SIZE = 256
 _ROWS_PER_CHAIN, _MOST_CHAINS = 128, 4096
 _WORK_OF_THE_CHAINS = 6000
-_WORK_OF_QUICK_EXACT_MOMENTS = 20_000
+_WORK_OF_QUICK_EXACT_MOMENTS = 50_000
 _SHARE_OF_STEPS_ON_A_SPLIT = 0.5
 _WORK_OF_A_QUICK_RUN = 5e9
 _PSEUDO_LIKELIHOOD_STEPS, _PSEUDO_LIKELIHOOD_ROWS = 600, 16_384
@@ -74,7 +74,7 @@ def make_plan(
     if search_steps and not monitor.can_score:
         search_steps, monitor = 0, Monitor(model, rows, validation, steps, steps * step_work)
 
-    tuner, tuning_steps, least = None, 0, penalty.least_penalty(len(rows.values))
+    tuner, tuning_steps, least = None, 0, penalty.least_tuned_penalty(len(rows.values))
     held_out = penalty.rows_to_hold_out(len(rows.values), len(model.network.parameters))
     if settings.l2 is None and validation is not None:
         other = PositivePhase("other", graph, validation, batch_size, rng)

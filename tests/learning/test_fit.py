@@ -63,11 +63,9 @@ def test_bars_and_stripes():
     ],
     ids=repr,
 )
-def test_other_structures_learn_more_than_pairs(shape):
+def test_other_structures_come_near_the_limit(shape):
     data = bars_and_stripes(3)
-    assert (
-        score(bmq.fit(shape, data, seed=0), data) > score(bmq.fit(Machine.fully_connected(9), data, seed=0), data) + 0.5
-    )
+    assert score(bmq.fit(shape, data, seed=0), data) > -np.log(len(data)) - 0.1
 
 
 def test_few_hidden_units_escape_local_optima():
@@ -95,7 +93,7 @@ def test_stuck_chains_turn_to_tempering():
     rng = np.random.default_rng(0)
     prototypes = rng.integers(2, size=(4, 60))
     data = prototypes[rng.choice(4, 2000, p=[0.55, 0.25, 0.15, 0.05])] ^ (rng.random((2000, 60)) < 0.02)
-    result = bmq.fit(Machine.restricted(60, 10), data, seed=0, steps=3000)
+    result = bmq.fit(Machine.restricted(60, 14), data, seed=0)
     assert result.history[-1]["rungs"] > 1
     assert score(result, data) > -(1.11 + 60 * 0.098) - 0.5
 

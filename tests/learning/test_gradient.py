@@ -30,7 +30,7 @@ def test_the_gradient_matches_finite_differences(shape, gaps):
 
 
 def test_neither_edge_direction_nor_unit_order_matters():
-    model, data = oracle.randomised(Machine.restricted("a b c".split(), ["x", "y"])), oracle.all_states(3)[[1, 6, 7]]
+    model, data = oracle.randomised(Machine.restricted(["a", "b", "c"], ["x", "y"])), oracle.all_states(3)[[1, 6, 7]]
     weights = {pair[:: (-1) ** k]: w for k, (pair, w) in enumerate(zip(model.links, model.parameters[5:], strict=True))}
     biases = dict(zip(model.labels, model.biases, strict=True))
     other = Machine(biases, weights, labels=["y", "a", "x", "b", "c"], hidden=model.hidden)

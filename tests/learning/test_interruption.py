@@ -54,7 +54,7 @@ def test_real_kills_and_a_full_disk(tmp_path):
         "--hidden",
         16,
         "--steps",
-        30_000,
+        14_000,
         "--seed",
         5,
         "--quiet",

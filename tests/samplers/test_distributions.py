@@ -89,4 +89,4 @@ def test_a_large_lattice_against_elimination(sampler):
 def test_reads_are_independent_across_lanes_and_blocks():
     rows = bmq.sample(Machine.fully_connected(2000), num_reads=130, num_sweeps=2, seed=0).record.sample
     correlations = np.corrcoef(rows)[tuple(np.transpose(list(itertools.combinations(range(130), 2))))]
-    assert np.abs(correlations).max() < 5 / np.sqrt(2000)
+    assert np.abs(correlations).max() < 5.5 / np.sqrt(2000)

@@ -1,0 +1,30 @@
+import ast
+
+from processes import ROOT
+
+import bm_quantum as bmq
+
+LAYERS = (
+    "errors limits storage folders kernels model data samplers diagnostics hardware simulator testing choice "
+    "sampling inference learning plots reports research sklearn torch cli __main__"
+)
+
+
+def test_imports_point_one_way():
+    rank = {name: index for index, name in enumerate(LAYERS.split())}
+    upward = []
+    for path in set((ROOT / "bm_quantum").rglob("*.py")) - {ROOT / "bm_quantum" / "__init__.py"}:
+        own = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("bm_quantum"):
+                targets = node.module.split(".")[1:2] or [
+                    name.name for name in node.names if name.name != "__version__"
+                ]
+                upward += [(path.name, target) for target in targets if rank[target] > rank[own]]
+    assert upward == []
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in (*bmq.__all__, *bmq.plots.__all__) if f"`{name}" not in reference] == []
+    assert all(getattr(bmq, name).__doc__ for name in bmq.__all__)

@@ -1,0 +1,124 @@
+"""The files in tests/stored were written at format version 1, and every release must open them."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from processes import ROOT
+
+import bm_quantum as bmq
+from bm_quantum.hardware.ledger import read_ledger
+from bm_quantum.learning.checkpoint import read_run
+from bm_quantum.research.families import bars_and_stripes
+
+STORED = ROOT / "tests" / "stored"
+READERS = {
+    "model.npz": bmq.BoltzmannMachine.load,
+    "ising.json": bmq.read_model,
+    "model.bqm": bmq.read_model,
+    "checkpoint.npz": read_run,
+    "ledger.jsonl": read_ledger,
+    "reads.npz": bmq.load_reads,
+    "results.jsonl": lambda path: bmq.load_results(path.parent),
+}
+
+
+def test_a_model():
+    model = bmq.BoltzmannMachine.load(STORED / "model.npz")
+    assert (model.labels, model.hidden, model.offset) == (("vote", (0, 1), 7), (7,), 0.25)
+    assert model.coding == (("vote", "n", "y"), ((0, 1), 0, 1))
+    for name in ("model.npz", "ising.json", "model.bqm"):
+        assert bmq.read_model(STORED / name).energy([1, 1, 1]) == -1 + 2 - 0.5 - 4 + 3 + 0.25
+
+
+def test_a_checkpoint_resumes(tmp_path):
+    shutil.copy(STORED / "checkpoint.npz", tmp_path)
+    shape, data = bmq.BoltzmannMachine.deep(9, 6, 4), bars_and_stripes(3)
+    seen = []
+    result = bmq.fit(
+        shape,
+        data,
+        "tempering",
+        steps=1500,
+        seed=0,
+        folder=tmp_path,
+        resume=True,
+        callback=lambda _, record: seen.append(record["step"]),
+    )
+    assert seen[0] > 30
+    assert (result.history[0]["step"], result.history[-1]["step"]) == (30, 1500)
+    assert bmq.log_likelihood(result.model, data).value > -3
+
+
+def test_a_ledger_still_counts_against_the_budget(tmp_path):
+    shutil.copy(STORED / "ledger.jsonl", tmp_path)
+    with (tmp_path / "ledger.jsonl").open("a") as file:
+        file.write('{"job": "cut short by a cra')
+    assert bmq.Annealer(bmq.SimulatedQPU(size=2), folder=tmp_path).spent == pytest.approx(0.1348063)
+
+
+def test_reads_and_results():
+    (reads,) = bmq.load_reads(STORED / "reads.npz")
+    assert (len(reads), int(reads.record.sample.sum()), set(reads.variables)) == (141, 258, {"vote", (0, 1), 7})
+    results = bmq.load_results(STORED)
+    assert (results.sampler.tolist(), results.attrs["seeds"]) == (["exact", "exact"], [0, 1])
+
+
+@pytest.mark.parametrize("name", sorted(READERS.keys() - {"model.bqm"}))
+def test_a_newer_file_says_to_upgrade(name, tmp_path):
+    if name.endswith(".npz"):
+        arrays = dict(np.load(STORED / name))
+        header = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 2})
+        np.savez(tmp_path / name, **arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
+    else:
+        (tmp_path / name).write_text((STORED / name).read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(bmq.FormatError, match="Upgrade"):
+        READERS[name](tmp_path / name)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_truncated_file_is_a_clear_error(name, tmp_path):
+    (tmp_path / name).write_bytes((STORED / name).read_bytes()[:40])
+    with pytest.raises(bmq.FormatError, match="not a whole"):
+        READERS[name](tmp_path / name)
+
+
+@pytest.mark.parametrize("name", READERS)
+@settings(max_examples=100)
+@given(place=st.floats(0, 1), patch=st.binary(min_size=1, max_size=3))
+def test_a_damaged_file_opens_or_is_a_clear_error(name, place, patch, tmp_path_factory):
+    content, path = bytearray((STORED / name).read_bytes()), tmp_path_factory.getbasetemp() / name
+    start = int(place * len(content))
+    content[start : start + len(patch)] = patch
+    path.write_bytes(content)
+    try:
+        assert READERS[name](path) is not None
+    except bmq.Error as error:
+        message = str(error)
+    else:
+        return
+    assert name in message or "limit" in message
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (self.path, "w")
+
+
+@pytest.mark.parametrize("read", [bmq.read_model, bmq.read_data, bmq.load_reads, read_run])
+def test_no_pickle_is_ever_loaded(read, tmp_path):
+    trap = Trap(str(tmp_path / "sprung"))
+    np.savez(tmp_path / "a.npz", header=np.array([[trap]]))
+    np.save(tmp_path / "b.npy", np.array([[trap]]))
+    (tmp_path / "c.npz").write_bytes(pickle.dumps(trap))
+    for name in ("a.npz", "b.npy", "c.npz"):
+        with pytest.raises(bmq.Error):
+            read(tmp_path / name)
+    assert not (tmp_path / "sprung").exists()

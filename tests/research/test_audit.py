@@ -1,0 +1,93 @@
+import dimod
+import networkx as nx
+import numpy as np
+import oracle
+import pytest
+
+import bm_quantum as bmq
+from bm_quantum import BoltzmannMachine as Machine
+from bm_quantum.research.families import spin_glass
+
+GLASS = oracle.glass(12, scale=0.3)
+
+
+def samples_of(model, rows):
+    return dimod.SampleSet.from_samples_bqm((rows, model.labels), model.to_bqm())
+
+
+@pytest.mark.parametrize("count", [40, 5000])
+@pytest.mark.parametrize(
+    "model",
+    [GLASS, oracle.glass(8, scale=2.5), oracle.two_modes(), Machine.fully_connected(3)],
+    ids=["glass", "cold", "modes", "zero"],
+)
+def test_right_samples_pass_19_times_in_20(model, count):
+    assert sum(bmq.audit(model, samples_of(model, oracle.draws(model, count, seed))).passed for seed in range(60)) >= 57
+
+
+def test_both_error_bars_are_honest():
+    audits = [
+        bmq.audit(GLASS, samples_of(GLASS, oracle.draws(GLASS, 3000, seed, 1.3)), seed=seed) for seed in range(50)
+    ]
+    for scores in (
+        [(a.beta - 1.3) / a.beta_stderr for a in audits],
+        [(a.energy_beta - 1.3) / a.energy_beta_stderr for a in audits],
+    ):
+        assert np.sqrt(np.mean(np.square(scores))) == pytest.approx(1, abs=3.5 / np.sqrt(100))
+
+
+@pytest.mark.parametrize("beta", [0.85, 1.15, 2.0])
+def test_another_temperature_fails_and_is_found(beta):
+    samples = samples_of(GLASS, oracle.draws(GLASS, 20_000, beta=beta))
+    found = bmq.audit(GLASS, samples)
+    assert not found.passed
+    assert found.beta == pytest.approx(beta, abs=4 * found.beta_stderr)
+    assert "They are consistent with" in found.verdict
+    assert bmq.audit(GLASS, samples, beta=beta).passed
+
+
+@pytest.mark.parametrize("size", [12, 60])
+def test_a_missing_mode_fails_though_the_local_temperature_is_right(size):
+    model = oracle.two_modes(size, 0, -2.4 / size)
+    rows = bmq.sample(model, "tempering", num_reads=4000, seed=0).record.sample
+    found = bmq.audit(model, samples_of(model, rows[rows.mean(axis=1) > 0.5]))
+    assert not found.passed
+    assert found.beta == pytest.approx(1, abs=4 * found.beta_stderr)
+
+
+def test_vartype_order_and_aggregation_change_nothing():
+    rows = oracle.draws(GLASS, 3000)
+    other = dimod.SampleSet.from_samples(
+        (2 * rows[:, ::-1] - 1, GLASS.labels[::-1]), "SPIN", np.zeros(3000), sort_labels=False
+    )
+    plain, merged = bmq.audit(GLASS, samples_of(GLASS, rows)), bmq.audit(GLASS.to_bqm("SPIN"), other.aggregate())
+    for name in ("beta", "beta_stderr", "total_variation", "kl", "num_reads", "passed"):
+        assert getattr(merged, name) == pytest.approx(getattr(plain, name), rel=1e-4)
+
+
+def test_total_variation_and_kl_against_brute_force():
+    rows, chances = oracle.draws(GLASS, 3000), oracle.chances(GLASS)
+    shares = np.bincount(rows @ 2 ** np.arange(12), minlength=4096) / 3000
+    found = bmq.audit(GLASS, samples_of(GLASS, rows))
+    assert found.total_variation == pytest.approx(np.abs(shares - chances).sum() / 2)
+    assert found.kl == pytest.approx((shares * np.log(np.maximum(shares, 1e-300) / chances)).sum())
+
+
+def test_correlated_reads_are_worth_fewer():
+    found = bmq.audit(GLASS, samples_of(GLASS, np.repeat(oracle.draws(GLASS, 2000), 10, axis=0)))
+    assert found.passed
+    assert found.effective_reads == pytest.approx(2000, rel=0.35)
+
+
+def test_frozen_reads_say_what_cannot_be_concluded():
+    found = bmq.audit(GLASS, samples_of(GLASS, bmq.settle(GLASS, oracle.draws(GLASS, 1000))))
+    assert (found.passed, found.beta) == (False, None)
+    assert "nearly frozen" in found.verdict
+    assert "undetermined" in repr(found)
+
+
+def test_a_large_model_has_a_tempered_reference():
+    model = Machine.from_bqm(spin_glass(nx.complete_graph(50)))
+    found = bmq.audit(model, bmq.sample(model, num_reads=2000, seed=0))
+    assert (found.passed, found.reference, found.total_variation) == (True, "tempered", None)
+    assert not bmq.audit(model, bmq.sample(model, num_reads=2000, beta=1.15, seed=0)).passed
