@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bm_quantum.hardware.records import load_reads
     from bm_quantum.inference.estimate import Estimate
     from bm_quantum.inference.likelihood import log_likelihood
-    from bm_quantum.inference.partition import log_partition
+    from bm_quantum.inference.partition import exact_moments, log_partition
     from bm_quantum.inference.recall import classify, complete, encode, settle
     from bm_quantum.learning.fitting import FitResult, fit
     from bm_quantum.model.exchange import read_model, write_model
@@ -35,7 +35,7 @@ _HOMES = {
     "hardware.records": "load_reads",
     "inference.estimate": "Estimate",
     "inference.likelihood": "log_likelihood",
-    "inference.partition": "log_partition",
+    "inference.partition": "exact_moments log_partition",
     "inference.recall": "classify complete encode settle",
     "learning.fitting": "FitResult fit",
     "model.exchange": "read_model write_model",
@@ -72,6 +72,7 @@ __all__ = [
     "complete",
     "dry_run",
     "encode",
+    "exact_moments",
     "fit",
     "load_reads",
     "load_results",

@@ -14,7 +14,7 @@ from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.samplers.annealing import Annealed, anneal
 from bm_quantum.samplers.exact import exact_method, require_exact_method
 
-__all__ = ["log_partition"]
+__all__ = ["exact_moments", "log_partition"]
 
 DEFAULT_TOLERANCE = 0.02
 _POPULATIONS = 16
@@ -41,6 +41,13 @@ def log_partition(
     """
     check_model(model)
     return estimate_log_partition(model, random_generator(seed), method, tolerance, effort)
+
+
+def exact_moments(model: BoltzmannMachine) -> tuple[float, np.ndarray]:
+    """log Z, and in the order of `model.parameters` each ⟨x_i⟩ and each link's ⟨x_i x_j⟩."""
+    check_model(model)
+    log_z, moments = require_exact_method(model.network).log_partition_and_moments()
+    return log_z - model.offset, moments
 
 
 def estimate_log_partition(

@@ -38,6 +38,12 @@ def take(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
+def correlation(before: np.ndarray, after: np.ndarray) -> float:
+    """How well chains' states predict their own later ones: 0 if they mix, and 1 if they are stuck."""
+    then, now, both = (np.bitwise_count(words).mean(axis=0) / LANES for words in (before, after, before & after))
+    return float((both - then * now).sum() / max(1e-9, ((then + now) / 2 - then * now).sum()))
+
+
 @kernel
 def _pack(rows: np.ndarray, value: int, states: np.ndarray) -> None:
     for row in range(len(rows)):

@@ -142,11 +142,9 @@ class PersistentChains:
         return ladder
 
     def _memory(self, network: Network, ladder: Ladder, rng: np.random.Generator) -> float:
-        """How well the chains' states predict their own later ones: 0 if they mix, and 1 if they are stuck."""
         states, before = ladder.states[0], ladder.states[0].copy()
         self._sampler.advance(network, states, rng, _STEPS_OF_A_CHECK * self._sweeps(ladder))
-        then, now, both = (np.bitwise_count(words).mean(axis=0) / LANES for words in (before, states, before & states))
-        return float((both - then * now).sum() / max(1e-9, ((then + now) / 2 - then * now).sum()))
+        return bits.correlation(before, states)
 
 
 def _ladder_from(states: np.ndarray, rungs: int) -> Ladder:

@@ -16,7 +16,8 @@ __all__ = ["TemperingSampler"]
 
 _MOST_RUNGS = 48
 _TUNING_ROUNDS = (4, 4, 8, 8, 16, 32)
-_RENEWALS_BEFORE_READING = 6
+_RENEWALS_BEFORE_READING, _READS_OF_A_LADDER = 4, 32
+_FORGOTTEN = 0.1
 _RENEWED_SHARE = 0.9
 _SWEEPS_PER_ROUND = 2
 _WORK_OF_A_ROUND = 4e6
@@ -38,7 +39,7 @@ class TemperingSampler(LocalSampler):
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
         ladder, wanted = _tuned_ladder(network, rng), bits.count_blocks(num_reads)
         work = len(ladder.betas) * network.topology.sweep_work
-        width = wanted if options else min(wanted, max(1, int(_WORK_OF_A_ROUND / work)))
+        width = wanted if options else min(math.ceil(wanted / _READS_OF_A_LADDER), max(2, int(_WORK_OF_A_ROUND / work)))
         ladder = Ladder.start(ladder.betas, np.repeat(ladder.states, width, axis=1))
         if options:
             for _ in range(math.ceil(options["num_sweeps"] / _SWEEPS_PER_ROUND)):
@@ -46,12 +47,14 @@ class TemperingSampler(LocalSampler):
             states, mixed = ladder.states[-1], ladder.renewed_share >= _RENEWED_SHARE
         else:
             most_rounds = max(32, min(1000, int(_WORK_OF_A_RENEWAL / (work * width * _SWEEPS_PER_ROUND))))
-            renewals = [_renew(ladder, network, rng, most_rounds) for _ in range(_RENEWALS_BEFORE_READING)]
+            mixed = all(_renew(ladder, network, rng, most_rounds) for _ in range(_RENEWALS_BEFORE_READING))
             reads = [ladder.states[-1].copy()]
+            interval = 2 * _rounds_to_forget(ladder, network, rng, most_rounds // 4) if width < wanted else 0
             while len(reads) * width < wanted:
-                renewals.append(_renew(ladder, network, rng, most_rounds if all(renewals) else 16))
+                for _ in range(interval):
+                    _run_round(ladder, network, rng)
                 reads.append(ladder.states[-1].copy())
-            states, mixed = np.concatenate(reads)[:wanted], all(renewals)
+            states = np.concatenate(reads)[:wanted]
         info = {"betas": ladder.betas.tolist(), "swap_rates": ladder.swap_rates.tolist(), "mixed": mixed}
         return Draws(states, num_reads, info)
 
@@ -77,6 +80,15 @@ def _renew(ladder: Ladder, network: Network, rng: np.random.Generator, most_roun
         if ladder.renewed_share >= _RENEWED_SHARE:
             return True
     return False
+
+
+def _rounds_to_forget(ladder: Ladder, network: Network, rng: np.random.Generator, most_rounds: int) -> int:
+    before = ladder.states[-1].copy()
+    for rounds in range(1, most_rounds):
+        _run_round(ladder, network, rng)
+        if rounds > 1 and bits.correlation(before, ladder.states[-1]) < _FORGOTTEN:
+            return rounds
+    return most_rounds
 
 
 def _run_round(ladder: Ladder, network: Network, rng: np.random.Generator) -> None:

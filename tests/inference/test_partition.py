@@ -21,6 +21,14 @@ def test_exact_log_z(shape, scale):
     assert estimate.value == pytest.approx(oracle.log_z(model), rel=1e-10)
 
 
+@pytest.mark.parametrize("shape", [Machine.fully_connected(12), Machine.deep(4, 6, 3)], ids=repr)
+def test_exact_moments(shape):
+    model, states = oracle.randomised(shape), oracle.all_states(len(shape.labels))
+    first, second = np.transpose(model.links)
+    expected = oracle.chances(model) @ np.c_[states, states[:, first] * states[:, second]]
+    np.testing.assert_allclose(bmq.exact_moments(model)[1], expected, atol=1e-10)
+
+
 def test_a_long_chain_has_its_closed_form():
     model = Machine.from_ising({}, dict.fromkeys(nx.path_graph(500).edges, 0.7), offset=3)
     assert bmq.log_partition(model).value == pytest.approx(np.log(2) + 499 * np.log(2 * np.cosh(0.7)) - 3)

@@ -32,7 +32,8 @@ def saved(folder):
 )
 def test_resuming_gives_exactly_the_undisturbed_model(shape, data, options, tmp_path, monkeypatch):
     expected, calls = bmq.fit(shape, data, seed=0, **options), iter(range(1, 1000))
-    monkeypatch.setattr(run_folder, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    save = run_folder.Checkpointer.save
+    monkeypatch.setattr(run_folder.Checkpointer, "save_if_due", lambda self, state: state.step % 7 or save(self, state))
 
     def interrupt(*_):
         if next(calls) in (15, 40):
@@ -41,7 +42,8 @@ def test_resuming_gives_exactly_the_undisturbed_model(shape, data, options, tmp_
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             bmq.fit(shape, data, seed=0, folder=tmp_path, resume=True, callback=interrupt, **options)
-    resumed = bmq.fit(shape, data, seed=0, folder=tmp_path, resume=True, **options)
+    resumed = bmq.fit(shape, data, seed=0, folder=tmp_path, resume=True, callback=interrupt, **options)
+    assert next(calls) < 65
     np.testing.assert_array_equal(saved(tmp_path), expected.model.parameters)
     assert resumed.history == expected.history
 

@@ -1,0 +1,64 @@
+"""Run benchmarks, print their tables, and with --write put them in the docs."""
+
+import argparse
+import datetime
+import os
+import pkgutil
+import platform
+import re
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+SUITES = {
+    "sampling": "sampling:sampling",
+    "enumeration": "sampling:enumeration",
+    "training": "training:training",
+    "ais": "training:ais",
+    "latency": "latency:latency",
+    "features": "features:features",
+    "scale": "scale:scale",
+    "hardware": "hardware:hardware",
+    "freeze-out": "hardware:freeze_out",
+    "recorded-reads": "hardware:recorded_reads",
+    "learning": "learning:learning",
+    "long-run": "learning:long_run",
+    "structures": "learning:structures",
+    "robustness": "learning:robustness",
+    "encoders": "learning:encoders",
+    "retina": "learning:retina",
+    "partition": "learning:partition",
+}
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+
+def machine() -> str:
+    features = llvm.get_host_cpu_features()
+    vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else platform.machine()
+    return f"{os.cpu_count()} cores of {llvm.get_host_cpu_name()} with {vectors}, {datetime.date.today()}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"by default all of: {', '.join(SUITES)}")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data that the docs describe")
+    parser.add_argument("--write", action="store_true", help="replace the tables in docs/benchmarks.md")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()!r}")
+    for name in [name for name in os.environ if name.startswith("OPENBLAS_")]:
+        del os.environ[name]  # before NumPy loads, so that the peers have every core
+    for suite in options.suites or SUITES:
+        lines: list[str] = []
+        for row in pkgutil.resolve_name(f"benchmarks.{SUITES[suite]}")(options.data.resolve()):
+            cells = [row.values()] if lines else [row, ["---"] * len(row), row.values()]
+            lines += (new := [f"| {' | '.join(line)} |" for line in cells])
+            print(*new, sep="\n", flush=True)
+        print(footer := f"\nSuite `{suite}`, on {machine()}.\n", flush=True)
+        if options.write:
+            start, text = f"<!-- {suite} -->\n", PAGE.read_text(encoding="utf-8")
+            old = re.search(f"{start}.*?(?=<!-- end -->)", text, re.DOTALL)[0]
+            PAGE.write_text(text.replace(old, start + "\n".join([*lines, footer])), encoding="utf-8")
+
+
+main()

@@ -1,0 +1,105 @@
+"""Fidelity and QPU time on simulated devices with recorded graphs and timing. Nothing here runs on hardware."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import dimod
+import networkx as nx
+import numpy as np
+from dwave.system import EmbeddingComposite, LazyFixedEmbeddingComposite
+
+import bm_quantum as bmq
+from benchmarks.timing import Row
+from bm_quantum.research.families import bars_and_stripes, spin_glass
+
+Machine = bmq.BoltzmannMachine
+_DEVICES = {"Advantage2": "solver_Advantage2_system1.5.json.gz", "Advantage": "solver_Advantage_system4.1.json.gz"}
+_GLASS = spin_glass(nx.complete_graph(9), strength=1.5)
+_COLUMNS = ("Spin glass: total variation above perfect", "Court: nats from the optimum", "Bars and stripes: NLL")
+
+
+class _Tasks:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.bars = folder, bars_and_stripes()
+        self.court = bmq.read_data(folder / "surveys" / "supreme-court.txt").to_numpy()
+        best = bmq.fit(Machine.fully_connected(9), self.court, "exact", l2=0, steps=5000).model
+        self.optimum = bmq.log_likelihood(best, self.court).value
+        self.training = [(Machine.fully_connected(9), self.court, 0.5), (Machine.restricted(16, 16), self.bars, 1.0)]
+
+    def device(self, name: str, beta: float, mode: str = "thermal") -> bmq.SimulatedQPU:
+        return bmq.SimulatedQPU(self.folder / "hardware" / _DEVICES[name], beta=beta, mode=mode)
+
+    def shortfall(self, model: Machine, data: np.ndarray) -> float:
+        return (self.optimum if data is self.court else 0) - bmq.log_likelihood(model, data).value
+
+
+def _excess(samples: dimod.SampleSet) -> float:
+    found = bmq.audit(_GLASS, samples)
+    return found.total_variation - found.perfect_total_variation
+
+
+def _cell(value: float, qpu: bmq.SimulatedQPU) -> str:
+    return f"{value:.4f}; {qpu.billed:.2f} s" if value < 1 else f"{value:.3f}; {qpu.billed:.2f} s"
+
+
+def _ours(tasks: _Tasks, name: str, beta: float) -> Iterator[str]:
+    annealer = bmq.Annealer(tasks.device(name, beta), refine_sweeps=0)
+    yield _cell(_excess(annealer.sample(_GLASS, num_reads=100_000, seed=0)), annealer.qpu)
+    for shape, data, budget in tasks.training:
+        annealer = bmq.Annealer(tasks.device(name, beta), refine_sweeps=0, budget=budget)
+        yield _cell(tasks.shortfall(bmq.fit(shape, data, annealer, seed=0).model, data), annealer.qpu)
+
+
+def _ocean(tasks: _Tasks, beta: float, *, is_told: bool) -> Iterator[str]:
+    from dwave.plugins.torch.samplers.dimod_sampler import DimodSampler
+
+    from benchmarks import peers
+
+    qpu, told = tasks.device("Advantage2", beta), {"auto_scale": False, "chain_strength": 1.0} if is_told else {}
+    jobs = [EmbeddingComposite(qpu).sample(_GLASS / beta, num_reads=5000, **told) for _ in range(20)]
+    yield _cell(_excess(dimod.concatenate(jobs)), qpu)
+    for shape, data, _ in tasks.training:
+        if not is_told:
+            yield "–"
+            continue
+        embedded = LazyFixedEmbeddingComposite(qpu := tasks.device("Advantage2", beta))
+
+        def build(machine: object, embedded: object = embedded) -> object:
+            return DimodSampler(machine, embedded, 1 / beta, (-4, 4), (-1, 1), told | {"num_reads": 200})
+
+        updates = itertools.islice(peers.plugin(shape, data, 0.03, build), 300)
+        yield _cell(
+            min(tasks.shortfall(current(), data) for step, current in enumerate(updates) if step % 10 == 9), qpu
+        )
+
+
+def hardware(folder: Path) -> Iterator[Row]:
+    tasks = _Tasks(folder)
+    runs = [("`Annealer`", name, beta, _ours(tasks, name, beta)) for name in _DEVICES for beta in (3, 7, 12)]
+    runs.append(("Ocean's defaults", "Advantage2", 7, _ocean(tasks, 7, is_told=False)))
+    runs.append(("Ocean and the plugin, told β", "Advantage2", 7, _ocean(tasks, 7, is_told=True)))
+    for tool, name, beta, cells in runs:
+        yield {"Tool": tool, "Graph": name, "β": f"{beta}", **dict(zip(_COLUMNS, cells, strict=True))}
+
+
+def freeze_out(folder: Path) -> Iterator[Row]:
+    tasks = _Tasks(folder)
+    for mode in ("path-integral", "rotor"):
+        raw = bmq.Annealer(tasks.device("Advantage2", 7, mode), refine_sweeps=0).sample(
+            _GLASS, num_reads=10_000, seed=0
+        )
+        row = {"Mode": mode, "Raw reads pass `fit`": f"{raw.info['fit']['passed']}", _COLUMNS[0]: f"{_excess(raw):.3f}"}
+        for column, (shape, data, budget) in zip(_COLUMNS[1:], tasks.training, strict=True):
+            annealer = bmq.Annealer(tasks.device("Advantage2", 7, mode), budget=5 * budget)
+            row[column] = _cell(tasks.shortfall(bmq.fit(shape, data, annealer, seed=0).model, data), annealer.qpu)
+        yield row
+
+
+def recorded_reads(folder: Path) -> Iterator[Row]:
+    """An audit of real reads, which LANL published from a D-Wave 2000Q."""
+    recording = json.loads((folder / "hardware" / "samples_DW2000Q_ran1_32q.json").read_text())
+    bqm = dimod.BQM.from_ising({}, {(u, v): value for u, v, value in recording["J"]})
+    print(str(recording["runs"])[:600])
+    yield {}

@@ -1,0 +1,106 @@
+"""Unit updates per second, and exact sums, beside the peers."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import dimod
+import networkx as nx
+import numpy as np
+from dwave.samplers import SimulatedAnnealingSampler
+
+import bm_quantum as bmq
+from benchmarks.timing import Row, best_seconds
+from bm_quantum.kernels.runtime import one_thread
+from bm_quantum.research.families import family_graph, spin_glass
+
+_SWEEPS = 1000
+
+
+def _rate(run: Callable[[int], object], reads: int, units: int, sweeps: int = _SWEEPS, repeats: int = 2) -> float:
+    """Unit updates per microsecond."""
+    return reads * units * sweeps / best_seconds(run, reads, repeats=repeats) / 1e6
+
+
+def _neal(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
+    """At the quicker of its two kinds of update."""
+    options = {"num_sweeps": _SWEEPS, "beta_schedule_type": "custom", "seed": 0}
+    options = options | {"beta_schedule": np.minimum(1, np.arange(1, _SWEEPS + 1) / 500)}
+
+    def rate(kind: str) -> float:
+        sample = SimulatedAnnealingSampler().sample
+        return _rate(lambda n: sample(bqm, num_reads=n, proposal_acceptance_criteria=kind, **options), reads, len(bqm))
+
+    return max(rate("Gibbs"), rate("Metropolis"))
+
+
+def _thrml(bqm: dimod.BinaryQuadraticModel, _: int) -> float:
+    """Compiled beforehand, at the better of two numbers of chains."""
+    import jax
+    import jax.numpy as jnp
+    from thrml import Block, SamplingSchedule, SpinNode, sample_states
+    from thrml.models import IsingEBM, IsingSamplingProgram, hinton_init
+
+    fields, (first, second, couplings), _ = bqm.to_numpy_vectors()
+    nodes, colours = [SpinNode() for _ in fields], nx.greedy_color(nx.Graph(list(bqm.quadratic)), "DSATUR")
+    edges = [(nodes[u], nodes[v]) for u, v in zip(first, second, strict=True)]
+    model = IsingEBM(nodes, edges, jnp.array(-fields), jnp.array(-couplings), jnp.array(1.0))
+    blocks = [Block([nodes[unit] for unit in colours if colours[unit] == c]) for c in set(colours.values())]
+    program, schedule = IsingSamplingProgram(model, blocks, []), SamplingSchedule(100, 1, 1)
+    run = jax.jit(jax.vmap(lambda key, start: sample_states(key, program, schedule, start, [], [Block(nodes)])))
+
+    def sample(reads: int) -> object:
+        key = jax.random.key(0)
+        return jax.block_until_ready(run(jax.random.split(key, reads), hinton_init(key, model, blocks, (reads,))))
+
+    return max(_rate(sample, reads, len(bqm), 100) for reads in (32, 128))
+
+
+def _torch_blocks(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
+    import torch
+
+    model = bmq.BoltzmannMachine.from_bqm(bqm)
+    weights = torch.tensor(model.weights[:784, 784:].toarray(), dtype=torch.float32)
+    down, (visible_biases, hidden_biases) = weights.T.contiguous(), torch.tensor(model.biases).float().split(784)
+
+    def sample(reads: int) -> None:
+        visible = torch.zeros(reads, 784)
+        for _ in range(100):
+            hidden = torch.rand(reads, 500).lt_(torch.addmm(hidden_biases, visible, weights).sigmoid_())
+            visible = torch.rand(reads, 784).lt_(torch.addmm(visible_biases, hidden, down).sigmoid_())
+
+    return max(_rate(sample, count, len(bqm), 100) for count in (reads, 4 * reads))
+
+
+def sampling(_: Path) -> Iterator[Row]:
+    cases = [
+        ("Pegasus P16", family_graph("pegasus", 16), 512, [("neal", _neal, 8), ("thrml", _thrml, 0)]),
+        ("Zephyr Z12", family_graph("zephyr", 12), 512, [("neal", _neal, 8)]),
+        ("Complete, 16", nx.complete_graph(16), 65_536, [("neal", _neal, 2000)]),
+        ("Complete, 256", nx.complete_graph(256), 2048, [("neal", _neal, 50)]),
+        ("RBM 784×500", nx.complete_bipartite_graph(784, 500), 256, [("block Gibbs in PyTorch", _torch_blocks, 256)]),
+        ("Scale-free, 3001; 1000 reads", nx.barabasi_albert_graph(3001, 4, 0), 1000, [("neal", _neal, 15)]),
+    ]
+    for name, graph, reads, peers in cases:
+        bqm = spin_glass(graph)
+
+        def ours(reads: int, bqm: dimod.BinaryQuadraticModel = bqm) -> object:
+            return bmq.GibbsSampler().sample(bqm, num_reads=reads, num_sweeps=_SWEEPS, seed=0)
+
+        both = _rate(ours, reads, len(bqm), repeats=3)
+        with one_thread():
+            one = _rate(ours, reads // 2, len(bqm))
+        for peer, measure, peer_reads in peers:
+            theirs = measure(bqm, peer_reads)
+            rates = {"Ours, per µs": f"{both:.0f}", "Peer": peer, "Peer's": f"{theirs:.1f}"}
+            yield {"Graph": name, **rates, "Ratio": f"{both / theirs:.1f}×", "On one thread": f"{one / theirs:.1f}×"}
+
+
+def enumeration(_: Path) -> Iterator[Row]:
+    theirs = 2**20 / best_seconds(dimod.ExactSolver().sample, spin_glass(nx.complete_graph(20)), repeats=2)
+    for size in (20, 25, 30):
+        model = bmq.BoltzmannMachine.from_bqm(spin_glass(nx.complete_graph(size)))
+        both = 2**size / best_seconds(bmq.exact_moments, model)
+        with one_thread():
+            one = 2**size / best_seconds(bmq.exact_moments, model, repeats=1 + (size < 30))
+        rates = {"Our states per µs": f"{both / 1e6:.0f}", "ExactSolver's, at 20 units": f"{theirs / 1e6:.2f}"}
+        yield {"Units": f"{size}", **rates, "Ratio": f"{both / theirs:.0f}×", "On one thread": f"{one / theirs:.0f}×"}
