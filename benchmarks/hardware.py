@@ -101,5 +101,11 @@ def recorded_reads(folder: Path) -> Iterator[Row]:
     """An audit of real reads, which LANL published from a D-Wave 2000Q."""
     recording = json.loads((folder / "hardware" / "samples_DW2000Q_ran1_32q.json").read_text())
     bqm = dimod.BQM.from_ising({}, {(u, v): value for u, v, value in recording["J"]})
-    print(str(recording["runs"])[:600])
-    yield {}
+    runs = [
+        dimod.SampleSet.from_samples_bqm(
+            (run["samples"], recording["variables"]), bqm, num_occurrences=run["num_occurrences"]
+        )
+        for run in recording["runs"]
+    ]
+    found = bmq.audit(bqm, dimod.concatenate(runs))
+    yield {"Reads": f"{found.num_reads:,}", "Verdict": found.verdict}

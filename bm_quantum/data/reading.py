@@ -134,7 +134,8 @@ def _read_sheet(file: io.BytesIO) -> Table:
     file.seek(0)
     try:
         book = python_calamine.load_workbook(file)
-        sheet = next((s for s in map(book.get_sheet_by_name, book.sheet_names) if s.height), None)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        sheet = next((sheet for sheet in sheets if sheet.height), None)
     except python_calamine.CalamineError as error:
         raise ValueError(error) from error
     if sheet is None:

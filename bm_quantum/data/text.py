@@ -22,7 +22,7 @@ _BLOCK_BYTES = 2**24
 
 
 def read_text(content: bytes) -> Table:
-    if not content.strip(b"\xef\xbb\xbf \t\r\n"):
+    if not re.search(rb"[^\xef\xbb\xbf \t\r\n]", content):
         raise InputError("The file is empty; it needs at least one row of values.")
     separator = next((mark for mark in _SEPARATORS if usual_width(_first_rows(content, mark)) > 1), ",")
     if separator == " ":

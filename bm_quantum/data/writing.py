@@ -1,6 +1,7 @@
 """Write tables so that a spreadsheet shows users' text as text."""
 
 import gzip
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from bm_quantum.errors import InputError
 from bm_quantum.model.graph import Column, Label
@@ -63,6 +65,11 @@ def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
 
 def _as_text(frame: pd.DataFrame, separator: str) -> str:
     header, frame = [inert(name) for name in frame.columns], frame.set_axis(range(frame.shape[1]), axis=1)
+    style = {"sep": separator, "header": header, "index": False, "lineterminator": "\n"}
+    if all(dtype.kind == "i" for dtype in frame.dtypes):  # Arrow is many times quicker at these
+        options, body = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator), io.BytesIO()
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(frame, preserve_index=False), body, options)
+        return f"{frame[:0].to_csv(**style)}{body.getvalue().decode()}"
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].map(inert)
-    return str(frame.to_csv(sep=separator, header=header, index=False, lineterminator="\n"))
+    return str(frame.to_csv(**style))

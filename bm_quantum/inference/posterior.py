@@ -20,7 +20,7 @@ from bm_quantum.samplers.annealing import Annealed, anneal
 _VALUES_PER_PASS = 2**22
 _EXACT_TERMS = 4e9
 _LEAST_EXACT_TERMS_PER_ROW = 2**14
-_WORK_OF_A_SWEEP = 5e7
+_WORK_OF_A_SWEEP = 2.5e7
 _FEWEST_COPIES, _MOST_COPIES = 8, 2048
 _READINGS = 24
 

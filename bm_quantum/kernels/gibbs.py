@@ -87,6 +87,19 @@ def energies(network: Network, states: np.ndarray) -> np.ndarray:
     return result
 
 
+def rough_energies(network: Network, states: np.ndarray) -> np.ndarray:
+    """Energies good enough to reweight by: on dense layers, three times quicker and to float32's precision."""
+    if not len(network.topology.tiling.tiles) or not len((terms := network.field_terms).tiles):
+        return energies(network, states)
+    result = np.empty(len(states) * LANES, np.float32)
+
+    def task(a: int, b: int) -> None:
+        _rough_energies(*terms, new_scratch(terms.tiles), states[a:b], result[a * LANES :])
+
+    spread(task, len(states), network.topology.sweep_work)
+    return result.astype(np.float64)
+
+
 def fields(network: Network, states: np.ndarray, units: np.ndarray) -> np.ndarray:
     """The energy gaps of `units` in each chain, as float32 of shape (units, chains)."""
     result, terms = np.empty((len(units), len(states) * LANES), np.float32), network.field_terms
@@ -215,3 +228,26 @@ def _fields(
         for row in range(len(units)):
             gap = field(terms, states[block], units[row])
             lanes.store(result, row * result.shape[1] + block * LANES, gap)
+
+
+@kernel
+def _rough_energies(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    leading: np.ndarray,
+    trailing: np.ndarray,
+    tiles: np.ndarray,
+    shared: np.ndarray,
+    scratch: np.ndarray,
+    states: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    for block in range(len(states)):
+        state, total = states[block], lanes.splat(np.float32(0))
+        forget_tile(scratch)
+        for unit in range(len(state)):
+            twice = lanes.multiply_add(field(terms, state, unit), 1.0, trailing[unit])
+            total = lanes.multiply_add(twice, lanes.choose(state[unit], -0.5, 0.0), total)
+        lanes.store(result, block * LANES, total)

@@ -56,7 +56,7 @@ def anneal(
     log_weights, log_ratios, ancestors = (np.zeros(shape), np.zeros(populations), np.arange(len(states) * LANES))
     beta, steps = start, 0
     while beta < 1:
-        energies = gibbs.energies(path, states).reshape(shape)
+        energies = gibbs.rough_energies(path, states).reshape(shape)
         spread = np.sqrt(energies.var(axis=1).mean())
         # A population may look uniform only because it has yet to find a state, so no step is long.
         step = min(stride / max(spread, 1e-300), stride / 2, 1 / _FEWEST_STEPS)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bm_quantum.errors import InputError
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits, gibbs, lone
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.conversions import bqm_from_vectors, to_spins
@@ -55,8 +55,15 @@ class ChainSampler(LocalSampler):
         start, warm_up = ("random", num_sweeps // 2) if states is None else ("given", 0)
         if states is None:
             states = bits.random_states(bits.count_blocks(num_reads), network.num_units, rng)
-        self.advance(network, states, rng, num_sweeps, warm_up=warm_up)
+        states = self.run_chains(network, states, num_reads, rng, num_sweeps, warm_up)
         return Draws(states, num_reads, {"start": start, "num_sweeps": num_sweeps})
+
+    def run_chains(
+        self, network: Network, states: np.ndarray, count: int, rng: np.random.Generator, num_sweeps: int, warm_up: int
+    ) -> np.ndarray:
+        """Return the states once the first `count` of them have been swept."""
+        self.advance(network, states, rng, num_sweeps, warm_up=warm_up)
+        return states
 
     def draw_in_equilibrium(self, network: Network, num_reads: int, rng: np.random.Generator) -> Draws:
         # Chains of one family are alike, so where it is cheap the reads are picked from a larger population.
@@ -112,6 +119,16 @@ class GibbsSampler(ChainSampler):
         states = enumeration.draw(bits.count_blocks(num_reads), rng)
         self.advance(network, states, rng)
         return Draws(states, num_reads, {"start": "exact", "num_sweeps": 1})
+
+    def run_chains(
+        self, network: Network, states: np.ndarray, count: int, rng: np.random.Generator, num_sweeps: int, warm_up: int
+    ) -> np.ndarray:
+        if count > lone.MOST_CHAINS:
+            return super().run_chains(network, states, count, rng, num_sweeps, warm_up)
+        rows = bits.unpack(states, count)
+        for row in rows:
+            lone.sweep_lone_chain(network, row, rng, num_sweeps, warm_up)
+        return bits.pack(rows)
 
 
 class NealSampler(ChainSampler):

@@ -46,6 +46,13 @@ def test_the_bare_kernel_against_enumeration(vartype, beta):
     assert not oracle.is_boltzmann(model, samples, beta + 0.05)
 
 
+def test_single_reads():
+    model = oracle.glass(3, 1, 0.6)
+    samples = dimod.concatenate([bmq.sample(model, num_reads=1, num_sweeps=20, seed=seed) for seed in range(3000)])
+    assert oracle.is_boltzmann(model, samples)
+    assert not oracle.is_boltzmann(model, samples, 0.7)
+
+
 @pytest.mark.parametrize("size", [1e2, 1e6, 1e11])
 def test_huge_terms_that_cancel_leave_the_right_remainder(size):
     model = Machine([size * 2, 0.7 - size, -size], {(0, 1): size})

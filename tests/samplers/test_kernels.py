@@ -30,6 +30,9 @@ def test_fields_and_moments(shape, scale):
     rows, topology = rng.integers(2, size=(192, len(model.labels))), model.graph.topology
     states, gaps, units = bits.pack(rows), model.energy_gaps(rows), rng.permutation(len(model.labels))
     np.testing.assert_allclose(gibbs.fields(model.network, states, units).T, gaps[:, units], 1e-6, 1e-4 * scale)
+    np.testing.assert_allclose(
+        gibbs.rough_energies(model.network, states), oracle.energies(model, rows), 1e-5, 1e-3 * scale
+    )
     for smoothed in (model.graph.is_hidden, ~model.graph.is_hidden, np.arange(len(units)) < 0):
         values = np.where(smoothed, expit(gaps), rows)
         for owners in (topology.first, topology.second):
