@@ -104,7 +104,7 @@ def retina(folder: Path) -> Iterator[Row]:
     repeats = datasets.retina(folder)
     rows = repeats.reshape(-1, repeats.shape[-1])
     result, seconds = timed(bmq.fit, Machine.fully_connected(rows.shape[1]), rows, seed=0)
-    reads = bmq.sample(result.model, num_reads=4 * len(rows), seed=1).record.sample
+    reads = bmq.sample(result.model, num_reads=2 * len(rows), seed=1).record.sample
 
     def moments(states: np.ndarray) -> np.ndarray:
         parts = (part.astype(np.float32) for part in np.array_split(states, len(states) // 50_000 + 1))

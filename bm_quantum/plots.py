@@ -102,7 +102,7 @@ def weights(model: BoltzmannMachine, *, ax: Axes | None = None) -> Axes:
     across, down = (model.visible, model.hidden) if is_restricted else (model.labels, model.labels)
     for axis, labels, rotation in ((ax.xaxis, across, 90), (ax.yaxis, down, 0)):
         ticks = range(0, len(labels), 1 if len(labels) <= _MOST_TICKS else math.ceil(len(labels) / 8))
-        texts = [text if len(text := str(labels[tick])) <= 14 else f"{text[:13]}…" for tick in ticks]
+        texts = [_shortened(labels[tick]) for tick in ticks]
         axis.set_ticks(ticks, texts, rotation=rotation, fontsize=6.5, parse_math=False)
     return ax
 
@@ -207,6 +207,11 @@ def _batches(result: Any) -> list[dict[str, Any]]:
     if not records:
         raise InputError("This history has no reads from a device; it must come from training on an Annealer.")
     return list(records.values())[::-1]
+
+
+def _shortened(label: object) -> str:
+    text = "".join(character if character.isprintable() else " " for character in str(label))
+    return text if len(text) <= 14 else f"{text[:13]}…"
 
 
 def _show_signed(ax: Axes, values: np.ndarray, **options: Any) -> Any:

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from bm_quantum.data.coding import GAP, Coding, code_table, match_columns
-from bm_quantum.data.outline import ROWS_TO_INSPECT, drop_unnamed, find_outline
-from bm_quantum.data.table import Table, as_table, factor
+from bm_quantum.data.outline import drop_unnamed
+from bm_quantum.data.sheets import read_sheet
+from bm_quantum.data.table import Table, as_table
 from bm_quantum.data.text import read_text
 from bm_quantum.errors import InputError, LimitError
 from bm_quantum.limits import MAX_TABLE_CELLS, MAX_UNPACKED_BYTES, check_limit
@@ -104,8 +105,7 @@ def _parse(content: bytes, suffix: str) -> Table:
         return read_text(content)
     entries = zipfile.ZipFile(file).infolist()
     if not all(entry.filename.endswith(".npy") for entry in entries):
-        check_limit("unpacked bytes", sum(entry.file_size for entry in entries), MAX_UNPACKED_BYTES)
-        return _read_sheet(file)
+        return read_sheet(file)
     tables = {name: array for name, array in read_arrays(file).items() if array.ndim > 1}
     if len(tables) != 1:
         raise InputError(f"It holds the tables {sorted(tables)}; save the one to use in a file of its own.")
@@ -126,27 +126,3 @@ def _read_parquet(file: io.BytesIO) -> Table:
     check_limit("cells", parquet.metadata.num_rows * parquet.metadata.num_columns, MAX_TABLE_CELLS)
     table = as_table(parquet.read().to_pandas())
     return drop_unnamed(replace(table, has_header=True, locate=lambda row: f"row {row + 1}"))
-
-
-def _read_sheet(file: io.BytesIO) -> Table:
-    import python_calamine
-
-    file.seek(0)
-    try:
-        book = python_calamine.load_workbook(file)
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
-        sheet = next((sheet for sheet in sheets if sheet.height), None)
-    except python_calamine.CalamineError as error:
-        raise ValueError(error) from error
-    if sheet is None:
-        raise InputError("The workbook is empty; it needs at least one row of values.")
-    numbered = enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1)
-    lines, rows = zip(*((line, row) for line, row in numbered if any(cell != "" for cell in row)), strict=True)
-    first, width, header = find_outline(rows[:ROWS_TO_INSPECT])
-    body = np.array(rows[first:], object)
-
-    def locate(row: int) -> str:
-        return f"row {row + 1} (line {lines[first + row]} of the sheet)"
-
-    table = Table(header or range(width), bool(header), len(body), lambda index: factor(body[:, index]), None, locate)
-    return drop_unnamed(table)

@@ -3,10 +3,12 @@
 import base64
 import io
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -45,7 +47,10 @@ def panels(count: int, **options: Any) -> tuple[Figure, list[Axes]]:
 
 def picture(figure: Figure, caption: str) -> str:
     """As a vector image, which a browser can save for a paper."""
-    figure.savefig(content := io.BytesIO(), format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator")))
+    # Text stays text, so the browser finds a font for any script.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(content := io.BytesIO(), format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator")))
     source = f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
     return f'<figure><img src="{source}" alt="{escape(caption)}">{element("figcaption", caption)}</figure>'
 

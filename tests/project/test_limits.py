@@ -3,6 +3,7 @@ import sys
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 from processes import python
 
@@ -25,6 +26,7 @@ for attempt in [
     lambda: bmq.fit(small, np.broadcast_to(np.int8(0), (10**8, 100))),
     lambda: bmq.read_data("bomb.csv.gz"),
     lambda: bmq.read_data("claims.npy"),
+    lambda: bmq.read_data("corners.xlsx"),
     lambda: Machine.load("bomb.npz"),
 ]:
     try:
@@ -42,4 +44,7 @@ def test_requests_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp
     with zipfile.ZipFile(tmp_path / "bomb.npz", "w") as archive:
         archive.writestr("header.npy", b"")
         archive.infolist()[0].file_size = 4 * 10**9
-    assert python(REFUSALS, cwd=tmp_path).split() == ["refused"] * 11
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(tmp_path / "corners.xlsx")
+    assert python(REFUSALS, cwd=tmp_path).split() == ["refused"] * 12
