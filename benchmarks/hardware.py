@@ -69,7 +69,7 @@ def _ocean(tasks: _Tasks, beta: float, *, is_told: bool) -> Iterator[str]:
         def build(machine: object, embedded: object = embedded) -> object:
             return DimodSampler(machine, embedded, 1 / beta, (-4, 4), (-1, 1), told | {"num_reads": 200})
 
-        updates = itertools.islice(peers.plugin(shape, data, 0.03, build), 300)
+        updates = itertools.islice(peers.plugin(shape, data, 0.03, build_sampler=build), 300)
         yield _cell(
             min(tasks.shortfall(current(), data) for step, current in enumerate(updates) if step % 10 == 9), qpu
         )

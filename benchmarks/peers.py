@@ -18,7 +18,9 @@ def restricted(weights: Any, visible_biases: Any, hidden_biases: Any) -> bmq.Bol
     return bmq.BoltzmannMachine.restricted(len(visible_biases), len(hidden_biases)).with_parameters(parameters)
 
 
-def plugin(shape: bmq.BoltzmannMachine, data: np.ndarray, rate: float, build_sampler: Any = None) -> Updates:
+def plugin(
+    shape: bmq.BoltzmannMachine, data: np.ndarray, rate: float, sweeps: int = 1, build_sampler: Any = None
+) -> Updates:
     """dwave-pytorch-plugin with Adam, by default on its own persistent block Gibbs chains."""
     from dwave.plugins.torch.models import GraphRestrictedBoltzmannMachine
     from dwave.plugins.torch.samplers.block_spin_sampler import BlockSampler
@@ -30,7 +32,9 @@ def plugin(shape: bmq.BoltzmannMachine, data: np.ndarray, rate: float, build_sam
         [*shape.visible, *shape.hidden], edges, shape.hidden or None, quadratic=small
     )
     colours = nx.greedy_color(nx.Graph(edges))
-    sampler = build_sampler(machine) if build_sampler else BlockSampler(machine, colours.get, 128, [1.0], seed=0)
+    sampler = (
+        build_sampler(machine) if build_sampler else BlockSampler(machine, colours.get, 128, [1.0] * sweeps, seed=0)
+    )
     optimiser, spins = torch.optim.Adam(machine.parameters(), rate), torch.tensor(2.0 * data - 1).float()
 
     def current() -> bmq.BoltzmannMachine:
@@ -43,6 +47,20 @@ def plugin(shape: bmq.BoltzmannMachine, data: np.ndarray, rate: float, build_sam
         machine.quasi_objective(batch, sampler.sample(), "exact-disc" if shape.hidden else None).backward()
         optimiser.step()
         yield current
+
+
+def plugin_on_neal(shape: bmq.BoltzmannMachine, data: np.ndarray, rate: float, sweeps: int) -> Updates:
+    """Fresh anneals at each step, for data on which the plugin's persistent chains get trapped."""
+    from dwave.plugins.torch.samplers.dimod_sampler import DimodSampler
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    options = {"num_reads": 100, "num_sweeps": sweeps, "beta_range": (0.1, 1), "proposal_acceptance_criteria": "Gibbs"}
+    return plugin(
+        shape,
+        data,
+        rate,
+        build_sampler=lambda machine: DimodSampler(machine, SimulatedAnnealingSampler(), 1.0, sample_kwargs=options),
+    )
 
 
 def bernoulli_rbm(shape: bmq.BoltzmannMachine, data: np.ndarray, rate: float) -> Updates:

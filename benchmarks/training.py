@@ -32,13 +32,24 @@ def _best_of_peer(updates: peers.Updates, seconds: float, score: Callable[[Machi
 
 
 def _race(
-    name: str, shape: Machine, train: np.ndarray, test: np.ndarray, peer: str, rates: list[float], seconds: float
+    name: str,
+    shape: Machine,
+    train: np.ndarray,
+    test: np.ndarray,
+    peer: str,
+    settings: list[tuple[float, ...]],
+    seconds: float,
 ) -> Row:
     def score(model: Machine) -> float:
         return -bmq.log_likelihood(model, test, seed=0, effort=0.05).value
 
-    build = {"plugin": peers.plugin, "BernoulliRBM": peers.bernoulli_rbm, "rbms": peers.rbms}[peer]
-    goal, theirs = min(_best_of_peer(build(shape, train, rate), seconds, score) for rate in rates)
+    build = {
+        "plugin": peers.plugin,
+        "plugin on neal": peers.plugin_on_neal,
+        "BernoulliRBM": peers.bernoulli_rbm,
+        "rbms": peers.rbms,
+    }[peer]
+    goal, theirs = min(_best_of_peer(build(shape, train, *setting), seconds, score) for setting in settings)
     bmq.fit(shape, train, steps=2)
     for steps in _STEPS:
         result, ours = timed(bmq.fit, shape, train, steps=steps, seed=0)
@@ -61,13 +72,23 @@ def _pegasus_problem() -> tuple[Machine, np.ndarray]:
 
 def training(folder: Path) -> Iterator[Row]:
     bars, (pegasus, draws) = bars_and_stripes(), _pegasus_problem()
-    yield _race("Bars and stripes, 16+16", Machine.restricted(16, 16), bars, bars, "plugin", [0.003, 0.01, 0.03], 10)
+    yield _race(
+        "Bars and stripes, 16+16",
+        Machine.restricted(16, 16),
+        bars,
+        bars,
+        "plugin on neal",
+        [(0.01, 50), (0.03, 50)],
+        10,
+    )
     train, _, test = datasets.splits(folder, "nltcs")
-    yield _race("nltcs, fully connected", Machine.fully_connected(16), train, test, "plugin", [0.001, 0.003, 0.01], 8)
-    yield _race("Pegasus P3, 128 units", pegasus, draws[:20_000], draws[20_000:], "plugin", [0.001, 0.003, 0.01], 8)
+    yield _race(
+        "nltcs, fully connected", Machine.fully_connected(16), train, test, "plugin", [(0.003, 1), (0.01, 3)], 8
+    )
+    yield _race("Pegasus P3, 128 units", pegasus, draws[:20_000], draws[20_000:], "plugin", [(0.001, 1), (0.003, 1)], 8)
     for name, hidden, seconds in [("adult", 23, 10), ("MNIST", 20, 15)]:
         train, _, test = datasets.splits(folder, name)
-        for peer, rates in [("BernoulliRBM", [0.03, 0.1]), ("rbms", [0.05, 0.3])]:
+        for peer, rates in [("BernoulliRBM", [(0.03,), (0.1,)]), ("rbms", [(0.05,), (0.3,)])]:
             shape = Machine.restricted(train.shape[1], hidden)
             yield _race(f"{name}, {hidden} hidden", shape, train, test[:10_000], peer, rates, seconds)
 

@@ -1,6 +1,7 @@
 """What one cell of a table means, however it is spelt."""
 
 import math
+import unicodedata
 from numbers import Real
 from typing import Any
 
@@ -21,7 +22,7 @@ def meaning(cell: Any) -> Meaning:
         return YES if cell else NO
     if cell is None or isinstance(cell, Real):
         return None if cell is None or math.isnan(cell) else float(cell)
-    word = str(cell).strip().casefold()
+    word = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
     if word in _GAPS:
         return None
     try:

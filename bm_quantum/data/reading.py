@@ -124,5 +124,6 @@ def _read_parquet(file: io.BytesIO) -> Table:
 
     parquet = pyarrow.parquet.ParquetFile(file)
     check_limit("cells", parquet.metadata.num_rows * parquet.metadata.num_columns, MAX_TABLE_CELLS)
-    table = as_table(parquet.read().to_pandas())
+    (columns := parquet.read()).validate(full=True)
+    table = as_table(columns.to_pandas())
     return drop_unnamed(replace(table, has_header=True, locate=lambda row: f"row {row + 1}"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from bm_quantum.inference.posterior import exact_log_masses
 from bm_quantum.learning.positive import Rows
+from bm_quantum.learning.settings import WORK_AROUND_A_STEP
 from bm_quantum.learning.state import State
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.exact import exact_method
@@ -30,7 +31,8 @@ class Monitor:
         self._sets: dict[str, Rows] = {}
         if method is not None:
             self._score_stride = self._stride * max(
-                1, min(RECORDS // _FEWEST_SCORES, round(2 * RECORDS * method.work / self._allowance))
+                1,
+                min(RECORDS // _FEWEST_SCORES, round(4 * RECORDS * method.work / (work + steps * WORK_AROUND_A_STEP))),
             )
             named = {"log_likelihood": rows} | ({"validation_log_likelihood": validation} if validation else {})
             self._sets = {name: self._affordable(part) for name, part in named.items()}

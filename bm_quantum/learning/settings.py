@@ -11,7 +11,7 @@ from bm_quantum.model.graph import Graph
 # Work is counted as in `kernels.runtime`. Up to this size, a default run takes under a minute on two cores.
 _WORK_OF_A_RUN, _PARAMETERS_OF_A_USUAL_RUN = 2e10, 20_000
 _ROWS_OF_A_USUAL_RUN = 50_000
-_WORK_AROUND_A_STEP = 3e5
+WORK_AROUND_A_STEP = 3e5
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 
 
@@ -44,7 +44,7 @@ def default_steps(graph: Graph, num_rows: int, step_work: float) -> int:
     work = _WORK_OF_A_RUN * math.sqrt(
         max(1.0, parameters / _PARAMETERS_OF_A_USUAL_RUN, min(num_rows / _ROWS_OF_A_USUAL_RUN, 9))
     )
-    return int(max(_FEWEST_STEPS, round(min(wanted, work / (step_work + _WORK_AROUND_A_STEP)), -2)))
+    return int(max(_FEWEST_STEPS, round(min(wanted, work / (step_work + WORK_AROUND_A_STEP)), -2)))
 
 
 def default_learning_rate(graph: Graph) -> float:

@@ -22,6 +22,7 @@ WORDS = [
     ("FALSE", "True"),
     ("no", "YES"),
     ("N", "y"),
+    ("０", "１"),
 ]
 
 
@@ -97,6 +98,12 @@ def test_the_coding_is_stored_and_later_files_match_by_name(tmp_path):
 def test_a_bad_table_is_a_clear_error(content, cause, tmp_path):
     with pytest.raises(bmq.InputError, match=cause):
         read(tmp_path, content)
+
+
+def test_parquet_whose_text_is_damaged(tmp_path):
+    content = pd.DataFrame({"a": ["maybe", "never"]}).to_parquet(compression=None)
+    with pytest.raises(bmq.FormatError, match="not a whole"):
+        read(tmp_path, content.replace(b"maybe", b"\x97aybe"), "a.parquet")
 
 
 def test_the_ways_out(tmp_path):
