@@ -18,7 +18,7 @@ from bm_quantum.learning.loop import Plan, train
 from bm_quantum.learning.planning import first_state, make_plan
 from bm_quantum.learning.positive import Rows
 from bm_quantum.learning.reuse import Schedule, plan_schedule
-from bm_quantum.learning.settings import Settings
+from bm_quantum.learning.settings import Settings, default_learning_rate
 from bm_quantum.learning.state import State
 from bm_quantum.limits import Seed, random_generator
 from bm_quantum.model.archive import labels_to_json
@@ -130,7 +130,7 @@ def fit(
         if path and stored:
             state = checkpoint.read_state(path / run_folder.CHECKPOINT, plan)
         elif carry is not None:
-            plan, state = _carried(plan, carry, model, training)
+            plan, state = _carried(plan, carry, model, settings, training)
         else:
             state = first_state(model, rows, plan, settings, training)
 
@@ -183,13 +183,16 @@ def _identity(
     }
 
 
-def _carried(plan: Plan, carry: FitResult, model: BoltzmannMachine, rng: np.random.Generator) -> tuple[Plan, State]:
+def _carried(
+    plan: Plan, carry: FitResult, model: BoltzmannMachine, settings: Settings, rng: np.random.Generator
+) -> tuple[Plan, State]:
     if not isinstance(carry, FitResult) or carry.model.graph.topology is not model.graph.topology:
         raise InputError("carry must be the result that this model came from: fit(result.model, ..., carry=result).")
     old = copy.deepcopy(carry.state)
     state = State.at(model.parameters, old.centres, old.l2, rng)
     state.momentum, state.variance, state.updates, state.ladder = (old.momentum, old.variance, old.updates, old.ladder)
-    return replace(plan, decays=False, tuner=None, tuning_steps=0, search_steps=0), state
+    rate = settings.learning_rate or default_learning_rate(model.graph)
+    return replace(plan, learning_rate=rate, decays=False, tuner=None, tuning_steps=0, search_steps=0), state
 
 
 def _drain(

@@ -16,6 +16,7 @@ _FEWEST_SCORES = 6
 _LEAST_WORK_FOR_SCORES = 5e8
 _TERMS_PER_ROW = 2**12
 _WORK_OF_THE_ROWS = 2e7
+_WORK_AROUND_A_SCORE = 1e6
 _PATIENCE = 0.4
 _SETBACK_NATS, _SETBACK_SHARE = 1.0, 0.1
 
@@ -32,7 +33,10 @@ class Monitor:
         if method is not None:
             self._score_stride = self._stride * max(
                 1,
-                min(RECORDS // _FEWEST_SCORES, round(4 * RECORDS * method.work / (work + steps * WORK_AROUND_A_STEP))),
+                min(
+                    RECORDS // _FEWEST_SCORES,
+                    round(6 * RECORDS * (method.work + _WORK_AROUND_A_SCORE) / (work + steps * WORK_AROUND_A_STEP)),
+                ),
             )
             named = {"log_likelihood": rows} | ({"validation_log_likelihood": validation} if validation else {})
             self._sets = {name: self._affordable(part) for name, part in named.items()}

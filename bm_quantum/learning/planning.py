@@ -92,7 +92,7 @@ def make_plan(
         positive,
         negative,
         search_steps + steps,
-        settings.learning_rate or default_learning_rate(graph),
+        settings.learning_rate or default_learning_rate(graph, None if schedule else settings.steps),
         pseudo_counts,
         settings.l1,
         monitor,

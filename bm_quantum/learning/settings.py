@@ -12,6 +12,7 @@ from bm_quantum.model.graph import Graph
 _WORK_OF_A_RUN, _PARAMETERS_OF_A_USUAL_RUN = 2e10, 20_000
 _ROWS_OF_A_USUAL_RUN = 50_000
 WORK_AROUND_A_STEP = 3e5
+_STEPS_WITHOUT_HASTE = 2000
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 
 
@@ -47,11 +48,15 @@ def default_steps(graph: Graph, num_rows: int, step_work: float) -> int:
     return int(max(_FEWEST_STEPS, round(min(wanted, work / (step_work + WORK_AROUND_A_STEP)), -2)))
 
 
-def default_learning_rate(graph: Graph) -> float:
-    """Adam moves every weight by about the rate, so a unit with more links needs a smaller one."""
+def default_learning_rate(graph: Graph, steps: int | None = None) -> float:
+    """Adam moves every weight by about the rate, so a unit with more links needs a smaller one.
+
+    A run that the user has cut short must go further with each of its `steps`.
+    """
+    haste = min(3.0, max(1.0, math.sqrt(_STEPS_WITHOUT_HASTE / steps))) if steps else 1.0
     degrees = np.diff(graph.topology.adjacency.starts).astype(np.float64)
     typical_degree = (degrees**2).sum() / max(1.0, degrees.sum())
-    return (0.2 if graph.hidden else 0.12) / math.sqrt(max(9.0, typical_degree))
+    return haste * (0.2 if graph.hidden else 0.12) / math.sqrt(max(9.0, typical_degree))
 
 
 def rate_schedule(progress: float) -> float:
