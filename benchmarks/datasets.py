@@ -32,7 +32,8 @@ def _mnist(folder: Path) -> Splits:
     for part in ("train", "t10k"):
         grey = np.frombuffer(gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())[16:], "u1")
         images.append((rng.random(len(grey), np.float32) * 255 < grey).astype(np.int8).reshape(-1, 784))
-    return Splits(images[0][:55_000], images[0][55_000:], images[1])
+    valid, train = np.split(rng.permutation(images[0]), [3000])
+    return Splits(train, valid, images[1])
 
 
 def retina(folder: Path) -> np.ndarray:

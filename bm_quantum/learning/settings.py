@@ -12,7 +12,7 @@ from bm_quantum.model.graph import Graph
 _WORK_OF_A_RUN, _PARAMETERS_OF_A_USUAL_RUN = 2e10, 20_000
 _ROWS_OF_A_USUAL_RUN = 50_000
 WORK_AROUND_A_STEP = 3e5
-_STEPS_WITHOUT_HASTE = 2000
+_USUAL_STEPS = (2000, 25_000)
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 
 
@@ -51,9 +51,9 @@ def default_steps(graph: Graph, num_rows: int, step_work: float) -> int:
 def default_learning_rate(graph: Graph, steps: int | None = None) -> float:
     """Adam moves every weight by about the rate, so a unit with more links needs a smaller one.
 
-    A run that the user has cut short must go further with each of its `steps`.
+    If the user has set `steps`, a short run must go further with each, and a long one can afford less noise.
     """
-    haste = min(3.0, max(1.0, math.sqrt(_STEPS_WITHOUT_HASTE / steps))) if steps else 1.0
+    haste = min(3.0, math.sqrt(np.clip(steps, *_USUAL_STEPS) / steps)) if steps else 1.0
     degrees = np.diff(graph.topology.adjacency.starts).astype(np.float64)
     typical_degree = (degrees**2).sum() / max(1.0, degrees.sum())
     return haste * (0.2 if graph.hidden else 0.12) / math.sqrt(max(9.0, typical_degree))
