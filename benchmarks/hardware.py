@@ -87,10 +87,9 @@ def hardware(folder: Path) -> Iterator[Row]:
 def freeze_out(folder: Path) -> Iterator[Row]:
     tasks = _Tasks(folder)
     for mode in ("path-integral", "rotor"):
-        raw = bmq.Annealer(tasks.device("Advantage2", 7, mode), refine_sweeps=0).sample(
-            _GLASS, num_reads=10_000, seed=0
-        )
-        row = {"Mode": mode, "Raw reads pass `fit`": f"{raw.info['fit']['passed']}", _COLUMNS[0]: f"{_excess(raw):.3f}"}
+        raw = bmq.Annealer(tasks.device("Advantage2", 7, mode)).sample(_GLASS, num_reads=10_000, seed=0).info["fit"]
+        error = f"{raw['moment_error']:.3f} (chance: {raw['moment_noise']:.3f})"
+        row = {"Mode": mode, "Raw reads' moment error": error, "`fit` passed": f"{raw['passed']}"}
         for column, (shape, data, budget) in zip(_COLUMNS[1:], tasks.training, strict=True):
             annealer = bmq.Annealer(tasks.device("Advantage2", 7, mode), budget=5 * budget)
             row[column] = _cell(tasks.shortfall(bmq.fit(shape, data, annealer, seed=0).model, data), annealer.qpu)

@@ -23,7 +23,7 @@ result = bmq.fit(bmq.BoltzmannMachine.restricted(64, 64), train, steps=12_000, s
 print("Test log-likelihood:", bmq.log_likelihood(result.model, test, seed=0))
 result.model.save(folder / "model.npz")
 
-figure = Figure((9, 3.2), layout="constrained")
+figure = Figure((9, 3.4), layout="constrained")
 left, middle, right = figure.subplots(1, 3)
 samples = bmq.sample(result.model, num_reads=64, seed=0).record.sample[:, :64]
 bmq.plots.images(train[:64], ax=left).set_title("Data")

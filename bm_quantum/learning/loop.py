@@ -62,7 +62,7 @@ def train(plan: Plan, state: State) -> Iterator[State]:
             _update(plan, state, gradient)
         state.step += 1
         if plan.monitor is not None and (is_recorded or state.stop_reason):
-            plan.monitor.record(state, is_penalty_settled=tuner is None, is_searching=state.step <= plan.search_steps)
+            plan.monitor.record(state, is_searching=state.step <= plan.search_steps)
         if plan.monitor is not None and state.step <= plan.search_steps and state.step % search.STEPS_PER_TRY == 0:
             score = plan.monitor.score(state.parameters)
             search.try_again(plan.monitor.graph, state, score, is_last=state.step == plan.search_steps)

@@ -56,24 +56,26 @@ class Monitor:
     def is_due(self, step: int) -> bool:
         return step % self._stride == 0 or step == self._steps
 
-    def record(self, state: State, *, is_penalty_settled: bool, is_searching: bool) -> None:
-        """Add to the history. Penalised scores can be compared only once the penalty is settled."""
+    def record(self, state: State, *, is_searching: bool) -> None:
+        """Add to the history. A search makes the model worse on purpose, so that is no setback."""
         entry: dict[str, Any] = {"step": state.step, "moment_error": state.moment_error, "l2": state.l2, **state.notes}
         is_last = state.step == self._steps or state.stop_reason is not None
         if self._sets and (state.step % self._score_stride == 0 or is_last):
             entry |= self._scores(state.parameters)
-            if (is_penalty_settled or self._is_validated) and not is_searching:
+            if not is_searching:
                 self._react(state, entry, is_last)
         state.history.append(entry)
 
     def _react(self, state: State, entry: dict[str, Any], is_last: bool) -> None:
         score = entry.get("validation_log_likelihood", entry["log_likelihood"])
-        if not self._is_validated:
-            weights = state.parameters[len(state.centres) :]
-            score -= state.l2 / 2 * float(np.square(weights).sum())
-        if state.best_score is None or score >= state.best_score:
+        loss = -1.0 if state.best_score is None else state.best_score - score
+        if state.best_score is not None and not self._is_validated:
+            # Both are judged by the penalty now in force.
+            best, current = (values[len(state.centres) :] for values in (state.best_parameters, state.parameters))
+            loss -= state.l2 / 2 * float(np.square(best).sum() - np.square(current).sum())
+        if loss <= 0:
             state.best_parameters, state.best_score, state.best_step = state.parameters, score, state.step
-        elif state.best_score - score > max(_SETBACK_NATS, _SETBACK_SHARE * abs(state.best_score)):
+        elif loss > max(_SETBACK_NATS, _SETBACK_SHARE * abs(state.best_score or 0)):
             state.parameters, state.caution = state.best_parameters, state.caution / 2
             state.momentum[:], state.ladder = 0, None
             entry["undone"] = True

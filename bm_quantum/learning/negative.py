@@ -13,6 +13,7 @@ from bm_quantum.learning.positive import PositivePhase
 from bm_quantum.learning.state import State
 from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.chains import ChainSampler
+from bm_quantum.samplers.enumeration import Enumeration
 from bm_quantum.samplers.exact import require_exact_method
 from bm_quantum.samplers.ladder import Ladder
 from bm_quantum.samplers.source import Source
@@ -21,6 +22,7 @@ _STEPS_BETWEEN_CHECKS = 200
 _STEPS_OF_A_CHECK = 10
 _WORK_OF_THE_SWEEPS, _MOST_SWEEPS = 1.2e5, 16
 _MOST_MEMORY = 0.3
+_LARGEST_SWING, _LEAST_CAUTION = 0.15, 0.05
 _FIRST_RUNGS, _MOST_RUNGS = 6, 24
 _WORK_OF_A_LADDER = 1e6
 _SWEEPS_OF_A_LADDER = 10
@@ -127,17 +129,30 @@ class PersistentChains:
     def _first_ladder(self, network: Network, state: State) -> Ladder:
         states = bits.random_states(self._blocks, network.num_units, state.rng)
         self._sampler.advance(network, states, state.rng, 50, warm_up=40, base=independent_biases(state.centres))
-        state.notes["rungs"] = rungs = _FIRST_RUNGS if self._tempered else 1
+        # Chains that begin again after a setback have shown that they need a ladder.
+        is_tempered = self._tempered or (state.updates > 0 and state.caution < 1 and self._most_rungs >= _FIRST_RUNGS)
+        state.notes["rungs"] = rungs = _FIRST_RUNGS if is_tempered else 1
         return _ladder_from(states, rungs)
 
     def _reviewed(self, ladder: Ladder, network: Network, state: State) -> Ladder:
         if len(ladder.betas) > 1:
+            # Chains far from the data even on a ladder mean that modes are being overshot, one after another.
+            means = np.bitwise_count(ladder.states[-1]).mean(axis=0) / LANES
+            state.notes["swing"] = swing = float(np.sqrt(np.mean((means - state.centres) ** 2)))
+            if swing > _LARGEST_SWING:
+                state.caution = max(min(state.caution, _LEAST_CAUTION), 0.7 * state.caution)
+            elif swing < _LARGEST_SWING / 2:
+                state.caution = min(1.0, 1.2 * state.caution)
             ladder = ladder.retuned(self._most_rungs)
         else:
             state.notes["chain_memory"] = memory = self._memory(network, ladder, state.rng)
             if memory > _MOST_MEMORY and self._most_rungs >= _FIRST_RUNGS:
                 # Tempered chains are worth more each, so half as many will do.
                 ladder = _ladder_from(ladder.states[0, : (self._blocks + 1) // 2], _FIRST_RUNGS)
+        exact = Enumeration(network)
+        if len(ladder.betas) > 1 and self._sampler.slowness == 1 and exact.work < self.work * _STEPS_BETWEEN_CHECKS / 2:
+            # Exact draws find the modes that even a ladder misses.
+            ladder.states[-1] = exact.draw(ladder.states.shape[1], state.rng)
         state.notes["rungs"] = len(ladder.betas)
         return ladder
 
