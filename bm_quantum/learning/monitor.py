@@ -40,9 +40,8 @@ class Monitor:
             )
             named = {"log_likelihood": rows} | ({"validation_log_likelihood": validation} if validation else {})
             self._sets = {name: self._affordable(part) for name, part in named.items()}
-            if any(
-                np.isnan(exact_log_masses(model, part.values, _TERMS_PER_ROW)).any() for part in self._sets.values()
-            ):
+            self._terms = max(_TERMS_PER_ROW, _WORK_OF_THE_ROWS / sum(len(part.values) for part in self._sets.values()))
+            if any(np.isnan(exact_log_masses(model, part.values, self._terms)).any() for part in self._sets.values()):
                 self._sets = {}
         self._is_validated = validation is not None
 
@@ -90,7 +89,7 @@ class Monitor:
         assert method is not None
         log_z = method.log_partition()
         return {
-            name: float(np.average(exact_log_masses(model, rows.values, _TERMS_PER_ROW), weights=rows.weights) - log_z)
+            name: float(np.average(exact_log_masses(model, rows.values, self._terms), weights=rows.weights) - log_z)
             for name, rows in self._sets.items()
         }
 

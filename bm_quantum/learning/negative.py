@@ -136,13 +136,7 @@ class PersistentChains:
 
     def _reviewed(self, ladder: Ladder, network: Network, state: State) -> Ladder:
         if len(ladder.betas) > 1:
-            # Chains far from the data even on a ladder mean that modes are being overshot, one after another.
-            means = np.bitwise_count(ladder.states[-1]).mean(axis=0) / LANES
-            state.notes["swing"] = swing = float(np.sqrt(np.mean((means - state.centres) ** 2)))
-            if swing > _LARGEST_SWING:
-                state.caution = max(min(state.caution, _LEAST_CAUTION), 0.7 * state.caution)
-            elif swing < _LARGEST_SWING / 2:
-                state.caution = min(1.0, 1.2 * state.caution)
+            damp_swings(state, ladder.states[-1])
             ladder = ladder.retuned(self._most_rungs)
         else:
             state.notes["chain_memory"] = memory = self._memory(network, ladder, state.rng)
@@ -160,6 +154,16 @@ class PersistentChains:
         states, before = ladder.states[0], ladder.states[0].copy()
         self._sampler.advance(network, states, rng, _STEPS_OF_A_CHECK * self._sweeps(ladder))
         return bits.correlation(before, states)
+
+
+def damp_swings(state: State, draws: np.ndarray) -> None:
+    """Draws far from the data mean that modes are being overshot, one after another. Slow down until that ends."""
+    means = np.bitwise_count(draws).mean(axis=0) / LANES
+    swing = np.sqrt(np.mean((means - state.centres) ** 2))
+    if swing > _LARGEST_SWING:
+        state.caution = max(min(state.caution, _LEAST_CAUTION), 0.6 * state.caution)
+    elif swing < _LARGEST_SWING / 2:
+        state.caution = min(1.0, 1.2 * state.caution)
 
 
 def _ladder_from(states: np.ndarray, rungs: int) -> Ladder:

@@ -12,8 +12,10 @@ import numpy as np
 from bm_quantum.errors import BudgetError
 from bm_quantum.kernels import gibbs
 from bm_quantum.kernels.conditionals import split_unknowns
+from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.kernels.network import Network
+from bm_quantum.learning.negative import damp_swings
 from bm_quantum.learning.state import State
 from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Graph
@@ -117,6 +119,7 @@ class ReusedReads:
             state.stop_reason, state.reads = "the budget is spent", None
             return
         state.reads, state.read_energies = (draws.states, self._energies(network, draws.states, draws.num_reads))
+        damp_swings(state, draws.states[: max(1, draws.num_reads // LANES)])
         state.submissions += 1
         state.next_submission = state.submissions * self._steps // self._schedule.submissions
         state.notes |= {name: draws.info[name] for name in _NOTES if name in draws.info and meter is not None}

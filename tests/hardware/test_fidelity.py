@@ -51,18 +51,18 @@ def test_weak_chains_are_reported_and_do_not_bias():
 
 
 class Histogram(dimod.StructureComposite):
-    """Merges its rows whatever it is asked, with 998 in 1,000 broken along any chain."""
+    """Merges its rows whatever it is asked, with 98 in 100 broken along any chain."""
 
     def sample(self, bqm, num_reads, **_):
-        broken = int(0.998 * num_reads)
+        broken = int(0.98 * num_reads)
         rows = ([[qubit % 2 * 2 - 1 for qubit in bqm.variables], [1] * len(bqm)], list(bqm.variables))
         return dimod.SampleSet.from_samples_bqm(rows, bqm, num_occurrences=[broken, num_reads - broken])
 
 
 def test_break_rates_honour_counts():
     square = Histogram(dimod.RandomSampler(), range(4), [(0, 1), (1, 2), (2, 3), (0, 3)])
-    samples = bmq.Annealer(square).sample(Machine.fully_connected(3).to_bqm(), num_reads=1000, top_up=False)
-    assert samples.info["broken_read_fraction"] == pytest.approx(0.998, abs=0.001)
+    samples = bmq.Annealer(square).sample(Machine.fully_connected(3).to_bqm(), num_reads=100, top_up=False)
+    assert samples.info["broken_read_fraction"] == pytest.approx(0.98)
 
 
 def test_a_zero_model_has_no_temperature():
