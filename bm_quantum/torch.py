@@ -56,6 +56,7 @@ class BoltzmannPrior(torch.nn.Module):
             for values in (model.network.biases, model.network.weights)
         )
         topology, is_hidden = model.graph.topology, model.graph.is_hidden
+        self._is_dense = topology.num_units**2 <= 64 * topology.num_links
         indices: dict[str, np.ndarray] = {"_first": topology.first, "_second": topology.second}
         indices |= {"_visible": np.flatnonzero(~is_hidden), "_hidden": np.flatnonzero(is_hidden)}
         for name, index in indices.items():
@@ -78,11 +79,15 @@ class BoltzmannPrior(torch.nn.Module):
             raise InputError(
                 f"rows must hold {len(self._visible)} values each, from 0 to 1. For spins s, pass (s + 1) / 2."
             )
-        states = self._with_hidden_units(rows.reshape(-1, rows.shape[-1]).to(self.biases.dtype))
-        moments = self._negative.moments(self._network(), self._state)
+        rows = rows.reshape(-1, rows.shape[-1]).to(self.biases.dtype)
+        model_moments = self._negative.moments(self._network(), self._state)
         self._state.updates += 1
-        parameters = torch.cat([self.biases, self.weights])
-        return self.energy(states).mean() + parameters @ torch.as_tensor(moments).to(parameters)
+        with torch.no_grad():
+            states = self._with_hidden_units(rows)
+            difference = torch.as_tensor(model_moments).to(states) - self._moments(states)
+            gaps = (self.biases + self._pulls(states))[:, self._visible] if rows.requires_grad else None
+        loss = torch.cat([self.biases, self.weights]) @ difference
+        return loss if gaps is None else loss - (rows * gaps).sum() / len(rows)
 
     forward = loss
 
@@ -96,10 +101,17 @@ class BoltzmannPrior(torch.nn.Module):
         check_magnitudes(parameters, "The prior's parameters")
         return Network(self._model.graph.topology, parameters)
 
+    def _moments(self, states: torch.Tensor) -> torch.Tensor:
+        if self._is_dense:
+            pairs = (states.T @ states)[self._first, self._second]
+        else:
+            pairs = (states[:, self._first] * states[:, self._second]).sum(0)
+        return torch.cat([states.sum(0), pairs]) / len(states)
+
     def _pulls(self, states: torch.Tensor) -> torch.Tensor:
         """Σ_j w_ij x_j for each unit i."""
         size, ends = len(self.biases), (self._first, self._second)
-        if size * size <= 64 * len(self.weights):
+        if self._is_dense:
             upper = self.weights.new_zeros(size, size).index_put(ends, self.weights)
             return states @ (upper + upper.T)
         pulls = torch.zeros_like(states).index_add(-1, ends[0], states[..., ends[1]] * self.weights)
@@ -110,10 +122,9 @@ class BoltzmannPrior(torch.nn.Module):
         if not len(self._hidden):
             return rows
         states = rows.new_zeros(len(rows), len(self.biases)).index_copy(1, self._visible, rows)
-        with torch.no_grad():
-            if self._model.graph.hidden_units_are_linked:
-                bits = rows.round().to(torch.int8).cpu().numpy()
-                values = torch.tensor(posterior.draws(self.machine(), bits, self._state.rng)).to(rows)
-            else:
-                values = torch.sigmoid(self.biases + self._pulls(states))
+        if self._model.graph.hidden_units_are_linked:
+            bits = rows.round().to(torch.int8).cpu().numpy()
+            values = torch.tensor(posterior.draws(self.machine(), bits, self._state.rng)).to(rows)
+        else:
+            values = torch.sigmoid(self.biases + self._pulls(states))
         return states.index_copy(1, self._hidden, values[:, self._hidden])

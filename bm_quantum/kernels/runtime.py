@@ -6,6 +6,7 @@ threading layers abort either when two threads call at once or after a fork.
 
 import functools
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -62,7 +63,8 @@ def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> 
     if count == 1 or count * work_each < WORK_WORTH_A_THREAD:
         return [task(0, count)]
     threads = min(count, numba.get_num_threads())
-    size = max(1, min(-(-count // threads), int(WORK_BETWEEN_INTERRUPTS / work_each)))
+    rounds = math.ceil(count * work_each / (threads * WORK_BETWEEN_INTERRUPTS))
+    size = math.ceil(count / (threads * rounds))
     ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
     results = []
     for first in range(0, len(ranges), threads):
