@@ -12,6 +12,7 @@ from bm_quantum.model.graph import Graph
 _WORK_OF_A_RUN, _PARAMETERS_OF_A_USUAL_RUN = 2e10, 20_000
 _ROWS_OF_A_USUAL_RUN = 50_000
 WORK_AROUND_A_STEP = 3e5
+_STEPS_PER_VISIBLE_STATE = 200
 _USUAL_STEPS = (2000, 25_000)
 _FEWEST_STEPS, _MOST_STEPS = 1000, 40_000
 
@@ -42,6 +43,7 @@ def default_steps(graph: Graph, num_rows: int, step_work: float) -> int:
     """More for more parameters, and more again with hidden units, whose likelihood is not concave."""
     parameters = graph.topology.num_units + graph.topology.num_links
     wanted = min(_MOST_STEPS, max(12 * parameters, min(num_rows, 40 * parameters)) if graph.hidden else 2 * parameters)
+    wanted = min(wanted, _STEPS_PER_VISIBLE_STATE * 2 ** min(len(graph.visible), 16))
     work = _WORK_OF_A_RUN * math.sqrt(
         max(1.0, parameters / _PARAMETERS_OF_A_USUAL_RUN, min(num_rows / _ROWS_OF_A_USUAL_RUN, 9))
     )

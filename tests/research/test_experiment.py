@@ -22,20 +22,27 @@ def run(tmp_path):
     return run_spec
 
 
+@pytest.fixture
+def scheduler():
+    quiet = {"dashboard_address": None, "worker_dashboard_address": None, "host": "127.0.0.1"}
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs={"allowed_failures": 1}, **quiet
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
 def assert_same(first, second):
     pd.testing.assert_frame_equal(first.drop(columns="wall_seconds"), second.drop(columns="wall_seconds"))
 
 
-def test_results_are_tidy_and_the_same_however_they_are_spread(run, tmp_path):
+def test_results_are_tidy_and_the_same_however_they_are_spread(run, tmp_path, scheduler):
     results = run(LOCAL)
     assert results.groupby("sampler").size().to_dict() == {"exact": 4, "gibbs": 8, "rotor": 8}
     assert results[results.sampler == "exact"].passed.all()
     assert list(pd.read_csv(tmp_path / "out" / "results.csv")) == list(results)
     assert (results.attrs["seeds"], results.attrs["versions"]["bm_quantum"]) == ([0, 1], bmq.__version__)
     assert_same(results, run(LOCAL, "one", workers=1))
-    quiet = {"dashboard_address": None, "worker_dashboard_address": None, "host": "127.0.0.1"}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as cluster:
-        assert_same(results, run(LOCAL, "cluster", scheduler=cluster.scheduler_address))
+    assert_same(results, run(LOCAL, "cluster", scheduler=scheduler))
 
 
 def test_a_killed_experiment_resumes_without_repeats(run, tmp_path):
@@ -52,9 +59,11 @@ def test_a_killed_experiment_resumes_without_repeats(run, tmp_path):
         run(LOCAL, "killed")
 
 
-def test_a_failed_trial_or_a_lost_worker_costs_only_itself(run, tmp_path):
+@pytest.mark.parametrize("on_a_cluster", [False, True])
+def test_a_failed_trial_or_a_lost_worker_costs_only_itself(run, tmp_path, on_a_cluster, request):
+    scheduler = request.getfixturevalue("scheduler") if on_a_cluster else None
     samplers = 'seeds = 1\nsamplers = ["unreliable:Crashing", "gibbs", "unreliable.Failing"]\n'
-    results = run(f'title = "<script>"\n{samplers}{MODELS}')
+    results = run(f'title = "<script>"\n{samplers}{MODELS}', scheduler=scheduler)
     assert results.status.tolist() == ["failed", "done", "failed"] * 2
     assert "lost" in results.error[0]
     assert "<script>" not in (tmp_path / "out" / "report.html").read_text()
