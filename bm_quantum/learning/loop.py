@@ -71,11 +71,11 @@ def train(plan: Plan, state: State) -> Iterator[State]:
 
 def _update(plan: Plan, state: State, gradient: np.ndarray) -> None:
     state.updates += 1
-    rate = (
-        plan.learning_rate
-        * state.caution
-        * (rate_schedule((state.step - plan.search_steps) / (plan.steps - plan.search_steps)) if plan.decays else 1.0)
-    )
+    progress = (state.step - plan.search_steps) / (plan.steps - plan.search_steps)
+    if state.step < plan.search_steps:
+        # Each try settles before it is judged.
+        progress = 0.8 * (state.step % search.STEPS_PER_TRY) / search.STEPS_PER_TRY
+    rate = plan.learning_rate * state.caution * (rate_schedule(progress) if plan.decays else 1.0)
     rate /= 1 - MOMENTUM_DECAY**state.updates
     # The memory grows, because Adam is biased where a pair of units is on together less often than it recalls.
     forgetting = 1 / min(state.updates, 100 + state.updates / 8)

@@ -10,7 +10,7 @@ from bm_quantum.learning.state import State
 from bm_quantum.model.graph import Graph
 
 _MOST_HIDDEN_UNITS = 8
-SEARCH_STEPS, STEPS_PER_TRY = 6000, 200
+SEARCH_STEPS, STEPS_PER_TRY = 7200, 200
 _TOLERATED_LOSS = 0.05
 _FRESH_SPREAD = 0.1
 
@@ -25,7 +25,7 @@ def try_again(graph: Graph, state: State, score: float, *, is_last: bool) -> Non
         state.kept_parameters, state.kept_score = state.parameters, max(score, state.kept_score or score)
     assert state.kept_parameters is not None
     state.parameters = state.kept_parameters.copy()
-    state.momentum[:] = 0
+    state.momentum[:], state.caution = 0, 1.0
     if is_last:
         return
     unit = np.flatnonzero(graph.is_hidden)[state.step // STEPS_PER_TRY % len(graph.hidden)]

@@ -42,7 +42,8 @@ def test_each_draws_on_the_axes_given(name, result, annealer):
 
 def test_what_is_drawn_is_the_data(result):
     curve = plots.learning_curve(result).lines[0].get_ydata()
-    assert list(curve) == [record["log_likelihood"] for record in result.history]
+    assert list(curve) == [record["log_likelihood"] for record in result.history if "log_likelihood" in record]
+    assert len(curve) > 3
     np.testing.assert_array_equal(plots.images(DATA[3]).images[0].get_array()[1:4, 1:4].ravel(), DATA[3])
     with pytest.raises(bmq.InputError, match="shape="):
         plots.images(np.ones((2, 7)))
