@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bm_quantum.data.reading import read_data
-    from bm_quantum.errors import BudgetError, Error, FormatError, HardwareError, InputError, LimitError, SamplerError
+    from bm_quantum.errors import (
+        BudgetError,
+        Error,
+        FormatError,
+        HardwareError,
+        InputError,
+        LimitError,
+        QualityWarning,
+        SamplerError,
+    )
     from bm_quantum.hardware.annealer import Annealer
     from bm_quantum.hardware.records import load_reads
     from bm_quantum.inference.estimate import Estimate
@@ -30,7 +39,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "data.reading": "read_data",
-    "errors": "BudgetError Error FormatError HardwareError InputError LimitError SamplerError",
+    "errors": "BudgetError Error FormatError HardwareError InputError LimitError QualityWarning SamplerError",
     "hardware.annealer": "Annealer",
     "hardware.records": "load_reads",
     "inference.estimate": "Estimate",
@@ -64,6 +73,7 @@ __all__ = [
     "InputError",
     "LimitError",
     "NealSampler",
+    "QualityWarning",
     "SamplerError",
     "SimulatedQPU",
     "TemperingSampler",

@@ -1,6 +1,15 @@
-"""The errors that a user can act on. Each message names the cause and the remedy."""
+"""The errors and the warning that a user can act on. Each message names the cause and the remedy."""
 
-__all__ = ["BudgetError", "Error", "FormatError", "HardwareError", "InputError", "LimitError", "SamplerError"]
+__all__ = [
+    "BudgetError",
+    "Error",
+    "FormatError",
+    "HardwareError",
+    "InputError",
+    "LimitError",
+    "QualityWarning",
+    "SamplerError",
+]
 
 
 class Error(Exception):
@@ -29,6 +38,10 @@ class HardwareError(Error):
 
 class BudgetError(HardwareError):
     """The request would cost more QPU time than is left. It was not submitted."""
+
+
+class QualityWarning(UserWarning):
+    """The result is less good, or less precise, than was asked for."""
 
 
 class MissingExtraError(Error, ImportError):

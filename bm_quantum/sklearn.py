@@ -82,7 +82,7 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         """One pass over `X`, with the chains and the optimiser going on from the last call."""
         earlier = getattr(self, "_result", None)
         chances = self._start(X) if earlier is None else self._chances(X)
-        return self._train(chances, self._batches(chances), earlier)
+        return self._train(chances, self._batches(chances), earlier or True)
 
     def transform(self, X: Any) -> np.ndarray:
         """P(hidden unit is on | row)."""
@@ -147,13 +147,14 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     def _batches(self, rows: np.ndarray) -> int:
         return math.ceil(len(rows) / (10 if self.batch_size is None else check_count("batch_size", self.batch_size)))
 
-    def _train(self, rows: np.ndarray, steps: int | None, earlier: FitResult | None) -> Self:
+    def _train(self, rows: np.ndarray, steps: int | None, carry: FitResult | bool | None) -> Self:
+        earlier = carry if isinstance(carry, FitResult) else None
         if rows.dtype.kind == "f" and ((rows > 0) & (rows < 1)).any():
             rows = np.tile(rows, (min(_MOST_DRAWS_OF_A_ROW, _ROWS_FROM_FRACTIONS // len(rows) + 1), 1))
             rows = np.where(np.isnan(rows), np.float32(np.nan), self._draw(rows))
         model = earlier.model if earlier else BoltzmannMachine.restricted(rows.shape[1], self.n_components)
         options = {name: getattr(self, name) for name in ("learning_rate", "batch_size", "l1", "l2")}
-        options |= {"steps": steps, "budget": self._own_budget(), "progress": bool(self.verbose), "carry": earlier}
+        options |= {"steps": steps, "budget": self._own_budget(), "progress": bool(self.verbose), "carry": carry}
         self._result = fit(model, rows, self._sampler(), seed=self._rng if earlier else self._seed, **options)
         self.model_, self.history_, self._log_z = self._result.model, self._result.history, list[Estimate]()
         self.components_ = self.model_.network.weights.reshape(self.n_components, -1).copy()

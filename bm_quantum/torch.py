@@ -7,10 +7,14 @@ import numpy as np
 from bm_quantum.choice import choose_sampler
 from bm_quantum.errors import InputError, missing_extra
 from bm_quantum.inference import posterior
+from bm_quantum.kernels import bits
+from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
-from bm_quantum.learning.negative import FreshReads, NegativePhase
-from bm_quantum.learning.planning import local_phase
-from bm_quantum.learning.state import State
+from bm_quantum.learning.defaults import BATCH_SIZE
+from bm_quantum.learning.phases.base import Batch, FreePhase
+from bm_quantum.learning.phases.reads import FreshReads
+from bm_quantum.learning.plan import free_phase
+from bm_quantum.learning.recipe import Settings, choose_method
 from bm_quantum.limits import Seed, check_reads, random_generator
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.model.parameters import check_magnitudes
@@ -47,10 +51,12 @@ class BoltzmannPrior(torch.nn.Module):
         check_model(model)
         num_reads = None if num_reads is None else check_reads(num_reads, len(model.labels))
         self._model, self._source = model, choose_sampler(sampler, budget=budget, model=model)
-        self._state = State.at(model.parameters, np.full(len(model.labels), 0.5), 0.0, random_generator(seed))
-        self._negative: NegativePhase = FreshReads(model.graph, self._source, num_reads or 1000)
-        if self._source.continues_chains:
-            self._negative = local_phase(model, self._source, num_reads)
+        self._rng = random_generator(seed)
+        self._phase: FreePhase = FreshReads(model.graph, self._source, num_reads or 1000)
+        if not self._source.capabilities.gives_batches:
+            recipe = choose_method(model, self._source, Settings(num_chains=num_reads))
+            self._phase = free_phase(model.graph, self._source, recipe)
+        self._phase_state = self._phase.init()
         self.biases, self.weights = (
             torch.nn.Parameter(torch.tensor(values, dtype=torch.get_default_dtype()))
             for values in (model.network.biases, model.network.weights)
@@ -80,8 +86,8 @@ class BoltzmannPrior(torch.nn.Module):
                 f"rows must hold {len(self._visible)} values each, from 0 to 1. For spins s, pass (s + 1) / 2."
             )
         rows = rows.reshape(-1, rows.shape[-1]).to(self.biases.dtype)
-        model_moments = self._negative.moments(self._network(), self._state)
-        self._state.updates += 1
+        batch = self._batch(rows)
+        self._phase_state, model_moments, _ = self._phase.step(self._phase_state, self._network(), batch, self._rng)
         with torch.no_grad():
             states = self._with_hidden_units(rows)
             difference = torch.as_tensor(model_moments).to(states) - self._moments(states)
@@ -93,13 +99,20 @@ class BoltzmannPrior(torch.nn.Module):
 
     def sample(self, num_reads: int) -> torch.Tensor:
         """Fresh draws of the visible units."""
-        reads = sample(self.machine(), self._source, num_reads=num_reads, seed=self._state.rng).record.sample
+        reads = sample(self.machine(), self._source, num_reads=num_reads, seed=self._rng).record.sample
         return torch.tensor(reads[:, ~self._model.graph.is_hidden]).to(self.biases)
 
     def _network(self) -> Network:
         parameters = torch.cat([self.biases, self.weights]).detach().cpu().double().numpy()
         check_magnitudes(parameters, "The prior's parameters")
         return Network(self._model.graph.topology, parameters)
+
+    def _batch(self, rows: torch.Tensor) -> Batch:
+        """The rows as the free phase takes them, for hints at where the modes are."""
+        graph, values = self._model.graph, _rounded(rows[:BATCH_SIZE])
+        whole_blocks = np.arange(bits.count_blocks(len(values)) * LANES) % len(values)
+        states = bits.pack(graph.widen(values[whole_blocks], 0))
+        return Batch(states, None, np.tile(graph.is_hidden * ALL_LANES, (len(states), 1)))
 
     def _moments(self, states: torch.Tensor) -> torch.Tensor:
         if self._is_dense:
@@ -123,8 +136,11 @@ class BoltzmannPrior(torch.nn.Module):
             return rows
         states = rows.new_zeros(len(rows), len(self.biases)).index_copy(1, self._visible, rows)
         if self._model.graph.hidden_units_are_linked:
-            bits = rows.round().to(torch.int8).cpu().numpy()
-            values = torch.tensor(posterior.draws(self.machine(), bits, self._state.rng)).to(rows)
+            values = torch.tensor(posterior.draws(self.machine(), _rounded(rows), self._rng)).to(rows)
         else:
             values = torch.sigmoid(self.biases + self._pulls(states))
         return states.index_copy(1, self._hidden, values[:, self._hidden])
+
+
+def _rounded(rows: torch.Tensor) -> np.ndarray:
+    return rows.detach().round().to(torch.int8).cpu().numpy()

@@ -51,7 +51,10 @@ def _train(command: Any) -> None:
     learning.add_argument("--l1", type=float, default=0.0, metavar="X", help="the penalty on Σ|w|")
     learning.add_argument("--l2", type=float, metavar="X", help="the penalty on Σw²/2")
     learning.add_argument("--cd", type=int, metavar="K", help="use contrastive divergence with K sweeps")
-    _add_sampler(command)
+    learning.add_argument("--search", action="store_true", help="search among the optima of a few hidden units")
+    _add_sampler(command).add_argument(
+        "--submissions", type=int, metavar="N", help="batches of reads to ask a QPU for, within the budget"
+    )
 
 
 def _evaluate(command: Any) -> None:

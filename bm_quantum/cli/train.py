@@ -14,10 +14,10 @@ from bm_quantum.data.reading import read_data
 from bm_quantum.data.writing import write_table
 from bm_quantum.errors import InputError
 from bm_quantum.inference.likelihood import log_likelihood
-from bm_quantum.learning import run_folder
+from bm_quantum.learning import session
 from bm_quantum.learning.fitting import FitResult, fit
-from bm_quantum.learning.reuse import plan_schedule
-from bm_quantum.learning.settings import Settings
+from bm_quantum.learning.recipe import Settings, choose_recipe
+from bm_quantum.learning.rows import informative_rows
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.sampling import native_machine
@@ -32,8 +32,9 @@ def run(options: Namespace) -> None:
     model = _machine(list(data.columns), options, start)
     model = model.with_parameters(model.parameters, coding=code_for(model, data).coding)
     validation = options.validation and _read_validation(options, model)
+    settings = {name: getattr(options, name) for name in ("steps", "l1", "l2", "cd", "search", "submissions")}
     if options.dry_run:
-        return _show_plan(model, options)
+        return _show_plan(model, data, validation, Settings(**settings).checked(), options)
     logging.getLogger("bm_quantum").info("Training %r on %s rows.", model, f"{len(data):,}")
     result = fit(
         model,
@@ -43,17 +44,18 @@ def run(options: Namespace) -> None:
         sampler_options=sampler_options(options),
         folder=options.out,
         progress=not options.quiet,
-        **{
-            name: getattr(options, name)
-            for name in ("seed", "steps", "l1", "l2", "cd", "budget", "resume", "overwrite")
-        },
+        seed=options.seed,
+        budget=options.budget,
+        resume=options.resume,
+        overwrite=options.overwrite,
+        **settings,
     )
     from bm_quantum.reports.training import write_report
 
     folder, facts = Path(options.out), _facts(result, data, validation)
-    write_table(pd.DataFrame(result.history), folder / run_folder.HISTORY)
-    write_report(folder / run_folder.REPORT, f"Training on {Path(options.data).name}", result, data, facts)
-    for name, fact in (facts | {"Saved": f"{folder / run_folder.MODEL}, with {run_folder.REPORT}"}).items():
+    write_table(pd.DataFrame(result.history), folder / session.HISTORY)
+    write_report(folder / session.REPORT, f"Training on {Path(options.data).name}", result, data, facts)
+    for name, fact in (facts | {"Saved": f"{folder / session.MODEL}, with {session.REPORT}"}).items():
         print(f"{name}: {fact}")
 
 
@@ -72,12 +74,17 @@ def _read_validation(options: Namespace, model: BoltzmannMachine) -> pd.DataFram
     return read_data(options.validation, columns=options.columns, threshold=options.threshold, model=model)
 
 
-def _show_plan(model: BoltzmannMachine, options: Namespace) -> None:
+def _show_plan(
+    model: BoltzmannMachine, data: pd.DataFrame, validation: pd.DataFrame | None, settings: Settings, options: Namespace
+) -> None:
     source = choose_sampler(options.sampler, budget=options.budget, options=sampler_options(options), model=model)
     annealer = require_annealer(source)
-    schedule = plan_schedule(model, source, Settings(options.steps).checked().steps, None)
-    quote = annealer.dry_run(model.to_bqm(), schedule.num_reads, top_up=False, **source.options)
-    print(quote.repeated(schedule.submissions))
+    rows = informative_rows(code_for(model, data).rows)
+    held_out = None if validation is None else informative_rows(code_for(model, validation).rows)
+    recipe = choose_recipe(model, rows, held_out, source, settings)
+    quote = annealer.dry_run(model.to_bqm(), recipe.num_reads, top_up=False, **source.options)
+    print(f"Recipe: {recipe}")
+    print(quote.repeated(recipe.submissions))
 
 
 def _facts(result: FitResult, data: pd.DataFrame, validation: pd.DataFrame | None) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
 from bm_quantum.model.conversions import from_bqm
 from bm_quantum.samplers.chains import GibbsSampler
+from bm_quantum.samplers.local import Capabilities
 from bm_quantum.samplers.samplesets import Draws, make_sampleset
 from bm_quantum.storage import PathLike
 
@@ -103,6 +104,11 @@ class Annealer(dimod.Sampler):
     @property
     def properties(self) -> dict[str, Any]:
         return {"solver": self.device.name, "budget": self.budget, "refine_sweeps": self.refine_sweeps}
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What it offers to training."""
+        return Capabilities(is_refined=self.refine_sweeps > 0)
 
     @property
     def settings(self) -> dict[str, Any]:

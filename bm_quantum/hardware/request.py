@@ -101,6 +101,7 @@ class Request:
         return {
             "beta": sum(beta / stderr**2 for beta, stderr in pairs) / precision if pairs else None,
             "beta_stderr": precision**-0.5 if pairs else None,
+            "requested_beta": self.heat,
             "temperature": "measured" if pairs else "undetermined",
             "device_beta": thermometer and thermometer.beta,
             "device_beta_stderr": thermometer and thermometer.stderr,

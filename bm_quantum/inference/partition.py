@@ -1,9 +1,10 @@
 """log Z: exact where that is quick, otherwise by population annealing."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit, logsumexp
+from scipy.special import logsumexp
 
 from bm_quantum.errors import InputError
 from bm_quantum.inference.estimate import Estimate
@@ -13,6 +14,7 @@ from bm_quantum.limits import Seed, check_number, random_generator
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.samplers.annealing import Annealed, anneal
 from bm_quantum.samplers.exact import exact_method, require_exact_method
+from bm_quantum.samplers.mixture import independent_biases
 
 __all__ = ["exact_moments", "log_partition"]
 
@@ -70,11 +72,6 @@ def estimate_log_partition(
     return Estimate(value - model.offset, stderr, False)
 
 
-def independent_biases(means: np.ndarray) -> np.ndarray:
-    """Biases of unlinked units with about these means, but with no state out of reach."""
-    return logit(np.clip(means, 0.005, 0.995))
-
-
 def _anneal_until_precise(
     network: Network, rng: np.random.Generator, tolerance: float, effort: float, means: np.ndarray | None
 ) -> tuple[float, float]:
@@ -114,7 +111,7 @@ def _run(network: Network, rng: np.random.Generator, base: np.ndarray, blocks: i
     states = np.zeros((blocks, network.num_units), np.uint64)
     gibbs.sweep(network, states, rng, beta=0.0, base=base)
     run = anneal(network, states, rng, move, stride=stride, base=base, populations=_POPULATIONS)
-    return Annealed(run.states, run.log_ratios + np.logaddexp(0, base).sum(), run.steps, run.families)
+    return replace(run, log_ratios=run.log_ratios + np.logaddexp(0, base).sum())
 
 
 def _combine(run: Annealed) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.annealing import Annealed, anneal
+from bm_quantum.samplers.bridge import bridge_rows, copies_of_rows
 
 _VALUES_PER_PASS = 2**22
 _EXACT_TERMS = 4e9
@@ -23,6 +24,8 @@ _LEAST_EXACT_TERMS_PER_ROW = 2**14
 _WORK_OF_A_SWEEP = 2.5e7
 _FEWEST_COPIES, _MOST_COPIES = 8, 2048
 _READINGS = 24
+# An exact sum of this many terms takes about as long as a short bridge for this many chains.
+_TERMS_OF_A_ROUGH_ROW, _ROUGH_COPIES = 2**13, 8
 
 
 def log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -34,6 +37,14 @@ def log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generat
         # The log of an unbiased estimate falls short by half its variance.
         values[part] = np.mean(runs, axis=0) + variances[part] + math.log(2) * (wide == GAP).sum(axis=1)
     return values, variances
+
+
+def rough_log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As `log_masses`, quickly, for a mean over many rows. Where an estimate errs, it mostly falls short."""
+    values = exact_log_masses(model, rows, _TERMS_OF_A_ROUGH_ROW)
+    for part in _passes(np.flatnonzero(np.isnan(values)), len(model.labels) * _ROUGH_COPIES):
+        values[part] = bridge_rows(model.network, model.graph.widen(rows[part], GAP), _ROUGH_COPIES, rng)
+    return values
 
 
 def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: float) -> np.ndarray:
@@ -120,13 +131,10 @@ def _anneal_rows(
     network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator
 ) -> tuple[Annealed, np.ndarray]:
     """Anneal a population of `copies` chains for each row. Also return which of their bits are free."""
-    blocks = bits.count_blocks(len(rows) * copies)
-    owners = np.minimum(np.arange(blocks * LANES) // copies, len(rows) - 1)
-    free = bits.take(bits.pack(rows, GAP), owners)
-    states = bits.take(bits.pack(rows), owners) | (bits.random_states(blocks, network.num_units, rng) & free)
+    states, free, owners = copies_of_rows(rows, copies, rng)
 
     def move(population: np.ndarray, beta: float) -> None:
         gibbs.sweep(network, population, rng, 2, beta=beta, free=free)
 
     stride = max(0.25, math.sqrt((rows == GAP).sum(axis=1).mean()) / 40)
-    return anneal(network, states, rng, move, stride=stride, populations=blocks * LANES // copies), free
+    return anneal(network, states, rng, move, stride=stride, populations=len(owners) // copies), free

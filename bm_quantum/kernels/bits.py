@@ -38,9 +38,14 @@ def take(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
+def means(states: np.ndarray) -> np.ndarray:
+    """The share of the chains in which each unit is on."""
+    return np.bitwise_count(states).mean(axis=0) / LANES
+
+
 def correlation(before: np.ndarray, after: np.ndarray) -> float:
     """How well chains' states predict their own later ones: 0 if they mix, and 1 if they are stuck."""
-    then, now, both = (np.bitwise_count(words).mean(axis=0) / LANES for words in (before, after, before & after))
+    then, now, both = means(before), means(after), means(before & after)
     return float((both - then * now).sum() / max(1e-9, ((then + now) / 2 - then * now).sum()))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bm_quantum.kernels import lanes
-from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES
+from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES, SINGLE_PRESCALE
 from bm_quantum.kernels.network import Network
 from bm_quantum.kernels.runtime import WORK_BETWEEN_INTERRUPTS, borrowed, inlined, kernel, spread
 from bm_quantum.kernels.tiles import (
@@ -24,6 +24,7 @@ from bm_quantum.kernels.tiles import (
 )
 
 NONE_CLAMPED = np.zeros((0, 0), np.uint64)
+_NO_COMPONENTS = np.zeros(0, np.uint32)
 _HALF = LANES // 2
 
 
@@ -37,6 +38,7 @@ def sweep(
     warm_up: int = 0,
     free: np.ndarray = NONE_CLAMPED,
     base: np.ndarray | None = None,
+    components: np.ndarray = _NO_COMPONENTS,
 ) -> None:
     """Advance `states` in place, towards p(x) ∝ exp(−β·E(x) + (1 − β)·base·x).
 
@@ -45,10 +47,12 @@ def sweep(
         warm_up: β rises in equal steps to its value over this many of the sweeps.
         free: Shaped like `states`; a clear bit holds that unit of that chain at its value.
         base: The biases of the independent units that the chains become at β = 0.
+        components: Where `base` is shaped (units, components), each chain's column of it, as uint32.
     """
     terms, work = network.field_terms, network.topology.sweep_work
     betas = np.full(len(states), beta, np.float64)
-    base_biases = np.zeros(network.num_units, np.float32) if base is None else base.astype(np.float32)
+    base = np.zeros(network.num_units, np.float32) if base is None else np.ascontiguousarray(base, np.float32)
+    base_biases = base[:, None] if base.ndim == 1 else base
 
     def run(first: int, last: int) -> None:
         seeds = rng.bit_generator.random_raw(len(states))
@@ -59,6 +63,7 @@ def sweep(
                 *terms,
                 new_scratch(terms.tiles),
                 base_biases,
+                components[a * LANES : b * LANES],
                 states[a:b],
                 free[a:b],
                 seeds[a:b],
@@ -87,17 +92,12 @@ def energies(network: Network, states: np.ndarray) -> np.ndarray:
     return result
 
 
-def rough_energies(network: Network, states: np.ndarray) -> np.ndarray:
-    """Energies good enough to reweight by: on dense layers, three times quicker and to float32's precision."""
-    if not len(network.topology.tiling.tiles) or not len((terms := network.field_terms).tiles):
-        return energies(network, states)
-    result = np.empty(len(states) * LANES, np.float32)
-
-    def task(a: int, b: int) -> None:
-        _rough_energies(*terms, new_scratch(terms.tiles), states[a:b], result[a * LANES :])
-
-    spread(task, len(states), network.topology.sweep_work)
-    return result.astype(np.float64)
+def linear_sums(coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Σ coefficient · bit over the units, for each row of `coefficients` and each chain, to float32's precision."""
+    prescaled = np.multiply(coefficients, SINGLE_PRESCALE, dtype=np.float32, order="C")
+    result = np.empty((len(coefficients), len(states) * LANES), np.float32)
+    spread(lambda a, b: _linear_sums(prescaled[a:b], states, result[a:b]), len(coefficients), states.size)
+    return result
 
 
 def fields(network: Network, states: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -107,15 +107,6 @@ def fields(network: Network, states: np.ndarray, units: np.ndarray) -> np.ndarra
     work = len(states) * network.topology.sweep_work / max(1, network.num_units)
     spread(lambda a, b: _fields(*terms, new_scratch(terms.tiles), states, units[a:b], result[a:b]), len(units), work)
     return result
-
-
-def free_energies(network: Network, states: np.ndarray, summed: np.ndarray) -> np.ndarray:
-    """Each chain's energy with the mutually unlinked units `summed` summed out, to float32's precision."""
-    without = states.copy()
-    without[:, summed] = 0
-    gaps = fields(network, states, summed)
-    softplus = np.maximum(gaps, 0) + np.log(1 + np.exp(-np.minimum(np.abs(gaps), 30)))
-    return energies(network, without) - softplus.sum(axis=0, dtype=np.float64)
 
 
 @inlined
@@ -136,7 +127,7 @@ def field(terms: tuple[np.ndarray, ...], state: np.ndarray, unit: int) -> Any:
     total = lanes.multiply_add(lanes.unscaled(total), 1.0, trailing_biases[unit])
     if is_tiled:
         pull = lanes.load_row(scratch, PULLS + LANES * (np.int64(unit) - np.int64(tiles[unit, FIRST_UNIT])))
-        total = lanes.multiply_add(pull, 1 / lanes.SINGLE_PRESCALE, total)
+        total = lanes.multiply_add(pull, 1 / SINGLE_PRESCALE, total)
     return total
 
 
@@ -162,6 +153,7 @@ def _sweep(
     shared: np.ndarray,
     scratch: np.ndarray,
     base: np.ndarray,
+    components: np.ndarray,
     states: np.ndarray,
     free: np.ndarray,
     seeds: np.ndarray,
@@ -185,7 +177,12 @@ def _sweep(
                 movable = free[block, unit] if len(free) else ALL_LANES
                 if movable:
                     gap = field(terms, state, unit)
-                    drawn = lanes.draw(lanes.multiply_add(gap, beta, (1 - beta) * base[unit]), random_state)
+                    if len(components):
+                        own_base = lanes.gather(base, unit * base.shape[1], components, block * LANES)
+                        log_odds = lanes.multiply_add(gap, beta, lanes.multiply_add(own_base, 1 - beta, 0.0))
+                    else:
+                        log_odds = lanes.multiply_add(gap, beta, (1 - beta) * base[unit, 0])
+                    drawn = lanes.draw(log_odds, random_state)
                     state[unit] ^= (state[unit] ^ drawn) & movable
         for unit in range(len(state)):
             states[block, unit] = state[unit]
@@ -205,6 +202,16 @@ def _energies(
             both = state[first[link]] & state[second[link]]
             total = lanes.add_where(total, -DOUBLE_PRESCALE * weights[link], both >> shift)
         lanes.store(result, half * _HALF, lanes.unscaled(total))
+
+
+@kernel
+def _linear_sums(prescaled: np.ndarray, states: np.ndarray, result: np.ndarray) -> None:
+    for row in range(len(prescaled)):
+        for block in range(len(states)):
+            total = lanes.splat(np.float32(0))
+            for unit in range(states.shape[1]):
+                total = lanes.add_where(total, prescaled[row, unit], states[block, unit])
+            lanes.store(result, row * result.shape[1] + block * LANES, lanes.unscaled(total))
 
 
 @kernel
@@ -228,26 +235,3 @@ def _fields(
         for row in range(len(units)):
             gap = field(terms, states[block], units[row])
             lanes.store(result, row * result.shape[1] + block * LANES, gap)
-
-
-@kernel
-def _rough_energies(
-    starts: np.ndarray,
-    neighbours: np.ndarray,
-    weights: np.ndarray,
-    leading: np.ndarray,
-    trailing: np.ndarray,
-    tiles: np.ndarray,
-    shared: np.ndarray,
-    scratch: np.ndarray,
-    states: np.ndarray,
-    result: np.ndarray,
-) -> None:
-    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
-    for block in range(len(states)):
-        state, total = states[block], lanes.splat(np.float32(0))
-        forget_tile(scratch)
-        for unit in range(len(state)):
-            twice = lanes.multiply_add(field(terms, state, unit), 1.0, trailing[unit])
-            total = lanes.multiply_add(twice, lanes.choose(state[unit], -0.5, 0.0), total)
-        lanes.store(result, block * LANES, total)

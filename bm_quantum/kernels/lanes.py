@@ -294,8 +294,33 @@ def load_strided(_: Any, array: Any, start: Any, stride: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, start: Any, offsets: Any, first_chain: Any) -> Any:
+    """For each chain, the float32 at `start` plus that chain's entry in the uint32 array `offsets`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first_value = _address(context, builder, array, args[0], args[1], _SINGLE.real)
+        first_offset = _address(context, builder, offsets, args[2], args[3], _I32)
+        values = _SINGLE.reals(0.0)
+        for lane, chain in enumerate(_SINGLE.chain_of_lane):
+            offset = builder.zext(builder.load(builder.gep(first_offset, [_I64(chain)])), _I64)
+            values = builder.insert_element(values, builder.load(builder.gep(first_value, [offset])), _I32(lane))
+        return values
+
+    return (_singles(array, types.intp, offsets, types.intp), emit) if offsets.dtype == types.uint32 else None
+
+
+@intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
     return a(a, a), lambda _, builder, __, args: builder.fadd(*args)
+
+
+@intrinsic
+def absolute(_: Any, values: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        wholes = builder.bitcast(args[0], ir.VectorType(_I32, LANES))
+        return builder.bitcast(builder.and_(wholes, _SINGLE.wholes(2**31 - 1)), args[0].type)
+
+    return _singles(_singles), emit
 
 
 @intrinsic

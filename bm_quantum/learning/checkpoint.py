@@ -1,19 +1,17 @@
-"""The checkpoint file: a run's description and its `State`. The layout is described in docs/formats.md."""
+"""The checkpoint file: a run's description, and each part's state. Its layout is described in docs/formats.md."""
 
 import hashlib
-from dataclasses import fields
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bm_quantum.kernels import bits
-from bm_quantum.learning.loop import Plan
-from bm_quantum.learning.state import State
-from bm_quantum.samplers.ladder import Ladder
+from bm_quantum.learning import migration
+from bm_quantum.learning.plan import Plan, State
+from bm_quantum.learning.recipe import Recipe
 from bm_quantum.storage import PathLike, read_archive, write_archive
 
-VERSION = 1
-_GROUPS = ("rng", "ladder", "clamped")
+VERSION = 2
 
 
 def digest(*parts: Any) -> str:
@@ -27,53 +25,68 @@ def digest(*parts: Any) -> str:
 
 
 def write_checkpoint(path: PathLike, run: dict[str, Any], state: State) -> None:
-    values = {field.name: getattr(state, field.name) for field in fields(state) if field.name not in _GROUPS}
+    values = _flattened(state, "")
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in values.items() if name not in arrays}
-    arrays |= {f"clamped.{name}": chains for name, chains in state.clamped.items()}
-    arrays |= {f"ladder.{name}": array for name, array in (vars(state.ladder) if state.ladder else {}).items()}
-    header = {"run": run, "state": plain, "rng": state.rng.bit_generator.state}
-    write_archive(path, "checkpoint", VERSION, header, arrays)
+    write_archive(path, "checkpoint", VERSION, {"run": run, "state": plain}, arrays)
 
 
 def read_run(path: PathLike) -> dict[str, Any]:
+    """The run's `seed`, `sampler`, `fallback`, `identity` and `recipe`. One of version 1 has an `outline` instead."""
     with read_archive(path, "checkpoint", VERSION) as (header, _):
-        return {"identity": dict(header["run"]["identity"])} | {
-            name: header["run"][name] for name in ("seed", "sampler", "fallback", "schedule")
-        }
+        stored = header["run"]
+        run = {"seed": int(stored["seed"]), "sampler": stored["sampler"], "fallback": stored["fallback"]}
+        if header["version"] == 1:
+            return run | migration.run_from_version_1(header)
+        return run | {"identity": dict(stored["identity"]), "recipe": Recipe.from_json(stored["recipe"])}
 
 
-def read_state(path: PathLike, plan: Plan) -> State:
+def read_state(path: PathLike, plan: Plan, fresh: State) -> State:
+    """The stored state. `fresh` is the plan's first state, which shows the shape that every part must have."""
     with read_archive(path, "checkpoint", VERSION) as (header, arrays):
+        if header["version"] == 1:
+            values = _flattened(fresh, "") | migration.state_from_version_1(header, arrays, plan)
+            return migration.rescored(plan, _restored(fresh, "", values))
+        return _restored(fresh, "", header["state"] | arrays)
+
+
+def _flattened(state: Any, name: str) -> dict[str, Any]:
+    """Each array and plain value in nested dataclasses, under a dotted name such as "free.chains.states"."""
+    if isinstance(state, np.random.Generator):
+        return {name: state.bit_generator.state}
+    if not is_dataclass(state):
+        return {name: state}
+    values: dict[str, Any] = {}
+    for field in fields(state):
+        values |= _flattened(getattr(state, field.name), _joined(name, field.name))
+    return values
+
+
+def _restored(fresh: Any, name: str, values: dict[str, Any]) -> Any:
+    if is_dataclass(fresh) and not isinstance(fresh, type):
+        names = [field.name for field in fields(fresh)]
+        return replace(fresh, **{each: _restored(getattr(fresh, each), _joined(name, each), values) for each in names})
+    value = values[name]
+    if isinstance(fresh, np.random.Generator):
         rng = np.random.default_rng()
-        rng.bit_generator.state = header["rng"]
-        ladder, clamped = (
-            {name.split(".")[1]: arrays.pop(name) for name in list(arrays) if name.startswith(f"{group}.")}
-            for group in ("ladder", "clamped")
-        )
-        state = State(rng, **(header["state"] | arrays), clamped=clamped, ladder=Ladder(**ladder) if ladder else None)
-        _check_shapes(state, plan)
-        return state
+        rng.bit_generator.state = value
+        return rng
+    if not _fits(fresh, value):
+        raise ValueError(f"its {name} does not fit the run")
+    return np.ascontiguousarray(value) if isinstance(value, np.ndarray) else value
 
 
-def _check_shapes(state: State, plan: Plan) -> None:
+def _fits(fresh: Any, value: Any) -> bool:
     """Compiled code trusts these arrays, and the file may have come from someone else."""
-    units = plan.topology.num_units
-    size = (units + plan.topology.num_links,)
-    expected: list[tuple[np.ndarray, tuple[int, ...], Any]] = [(state.centres, (units,), np.float64)]
-    expected += [(array, size, np.float64) for array in (state.parameters, state.best_parameters)]
-    expected += [(array, size, np.float32) for array in (state.momentum, state.variance)]
-    phases = {
-        phase.name: phase for phase in (plan.positive, *((plan.tuner.training, plan.tuner.other) if plan.tuner else ()))
-    }
-    expected += [(chains, phases[name].start.shape, np.uint64) for name, chains in state.clamped.items()]
-    if state.kept_parameters is not None:
-        expected.append((state.kept_parameters, size, np.float64))
-    if state.ladder is not None:
-        expected.append(
-            (state.ladder.states, (len(state.ladder.betas), *state.ladder.renewed.shape[1:], units), np.uint64)
-        )
-    if state.reads is not None and state.read_energies is not None:
-        expected.append((state.reads, (bits.count_blocks(len(state.read_energies)), units), np.uint64))
-    if any(a.shape != shape or a.dtype != dtype or not np.isfinite(a).all() for a, shape, dtype in expected):
-        raise ValueError("its arrays do not fit the model")
+    if not isinstance(fresh, np.ndarray):
+        is_number = isinstance(fresh, int | float) and isinstance(value, int | float)
+        return is_number or fresh is None or type(value) is type(fresh)
+    if not isinstance(value, np.ndarray) or (value.dtype, value.ndim) != (fresh.dtype, fresh.ndim):
+        return False
+    # A population that starts out empty may have any size.
+    has_the_shape = value.shape[1:] == fresh.shape[1:] and len(fresh) in (0, len(value))
+    return has_the_shape and bool(np.isfinite(value).all())
+
+
+def _joined(name: str, part: str) -> str:
+    return f"{name}.{part}" if name else part

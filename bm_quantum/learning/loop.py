@@ -1,86 +1,170 @@
-"""The training loop: model → draws → moments → update."""
+"""The training loop: batch → phases → optimiser → controllers."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from bm_quantum.kernels.adam import MOMENTUM_DECAY, centred_adam_step
-from bm_quantum.kernels.network import Network, Topology
-from bm_quantum.learning import search
-from bm_quantum.learning.monitor import Monitor
-from bm_quantum.learning.negative import NegativePhase
-from bm_quantum.learning.penalty import STEPS_BETWEEN_TUNINGS, PenaltyTuner
-from bm_quantum.learning.positive import PositivePhase
-from bm_quantum.learning.settings import rate_schedule
-from bm_quantum.learning.state import State
+from bm_quantum.kernels.network import Network
+from bm_quantum.learning import defaults
+from bm_quantum.learning.controllers.convergence import exact_optimum
+from bm_quantum.learning.controllers.rollback import Candidate
+from bm_quantum.learning.phases.base import Batch, Report
+from bm_quantum.learning.plan import Plan, State
+from bm_quantum.learning.recipe import Penalty
+from bm_quantum.learning.rounds import Purpose, Round
+from bm_quantum.learning.scoring import Scorer
 
-_CENTRE_DECAY = 0.02
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The fixed parts of a run. Everything that changes is in `State`.
-
-    Attributes:
-        tuner, tuning_steps: For this many steps the tuner sets the penalty, and training uses its rows.
-        pseudo_counts: Added to the units' clamped means, so that a constant column's bias stays finite.
-        search_steps: The run begins with this many steps of search among local optima.
-        decays: Whether the learning rate falls towards the end.
-    """
-
-    topology: Topology
-    positive: PositivePhase
-    negative: NegativePhase
-    steps: int
-    learning_rate: float
-    pseudo_counts: np.ndarray
-    l1: float = 0.0
-    monitor: Monitor | None = None
-    tuner: PenaltyTuner | None = None
-    tuning_steps: int = 0
-    search_steps: int = 0
-    decays: bool = True
+CONVERGED = "it converged"
+OVERFITTING = "the validation likelihood stopped improving"
 
 
-def train(plan: Plan, state: State) -> Iterator[State]:
-    """Advance `state` in place, and yield it after each step."""
-    while state.step < plan.steps and state.stop_reason is None:
-        network = Network(plan.topology, state.parameters)
-        tuner = plan.tuner if state.step < plan.tuning_steps else None
-        is_recorded = plan.monitor is not None and plan.monitor.is_due(state.step + 1)
-        model_moments = plan.negative.moments(network, state)
-        if model_moments is not None:
-            if tuner and state.updates % STEPS_BETWEEN_TUNINGS == 0:
-                tuner.tune(network, state)
-            data_moments = (tuner.training if tuner else plan.positive).moments(network, state)
-            gradient = np.subtract(data_moments, model_moments, out=model_moments)
-            if is_recorded or state.reads is not None:
-                state.moment_error = math.sqrt(np.square(gradient).mean())
-            state.centres += _CENTRE_DECAY * (data_moments[: len(state.centres)] - state.centres)
-            _update(plan, state, gradient)
-        state.step += 1
-        if plan.monitor is not None and (is_recorded or state.stop_reason):
-            plan.monitor.record(state, is_searching=state.step <= plan.search_steps)
-        if plan.monitor is not None and state.step <= plan.search_steps and state.step % search.STEPS_PER_TRY == 0:
-            score = plan.monitor.score(state.parameters)
-            search.try_again(plan.monitor.graph, state, score, is_last=state.step == plan.search_steps)
-        yield state
+def train(plan: Plan, state: State, *, stops_on_convergence: bool = True) -> Iterator[None]:
+    """Advance `state` in place, and yield after each step."""
+    progress = state.loop
+    network = Network(plan.model.graph.topology, progress.parameters)
+    for current in plan.rounds:
+        while progress.step < current.stop and progress.stop_reason is None:
+            if network.parameters is not progress.parameters:
+                network = Network(network.topology, progress.parameters)
+            network, report = _learn(plan, state, current, network)
+            progress.parameters = network.parameters
+            progress.step += 1
+            progress.stop_reason = report.stop_reason
+            if progress.step == current.stop:
+                _end_round(plan, state, current, report, stops_on_convergence)
+            is_last = progress.step == plan.steps or progress.stop_reason is not None
+            if is_last or report.is_new_batch or _is_on_schedule(plan, progress.step):
+                _record(plan, state, current, report, is_last)
+            yield
 
 
-def _update(plan: Plan, state: State, gradient: np.ndarray) -> None:
-    state.updates += 1
-    progress = (state.step - plan.search_steps) / (plan.steps - plan.search_steps)
-    if state.step < plan.search_steps:
-        # Each try settles before it is judged.
-        progress = 0.8 * (state.step % search.STEPS_PER_TRY) / search.STEPS_PER_TRY
-    rate = plan.learning_rate * state.caution * (rate_schedule(progress) if plan.decays else 1.0)
-    rate /= 1 - MOMENTUM_DECAY**state.updates
-    # The memory grows, because Adam is biased where a pair of units is on together less often than it recalls.
-    forgetting = 1 / min(state.updates, 100 + state.updates / 8)
-    graph = (plan.topology.first, plan.topology.second, state.centres, plan.pseudo_counts)
-    limits = (plan.l1, state.l2, state.weight_limit or math.inf)
-    state.parameters = centred_adam_step(
-        *graph, state.parameters, gradient, state.momentum, state.variance, rate, forgetting, *limits
+def judge(
+    plan: Plan, state: State, scorer: Scorer, step: int, parameters: np.ndarray, chains: np.ndarray | None = None
+) -> Candidate:
+    """Score some parameters. The data's rows, and any free-running `chains`, hint at where the modes are."""
+    network, rng = Network(plan.model.graph.topology, parameters), state.loop.rng
+    _, batch = plan.clamped.step(state.clamped, network, rng, 2 * defaults.BLOCKS_OF_A_BRIDGE)
+    hints = batch.completed(network, rng)
+    if chains is not None:
+        hints = np.concatenate([hints, chains[: defaults.BLOCKS_OF_A_BRIDGE]])
+    state.scorer, score = scorer.score(state.scorer, parameters, hints, rng)
+    return Candidate(step, parameters, score)
+
+
+def _learn(plan: Plan, state: State, current: Round, network: Network) -> tuple[Network, Report]:
+    """One update, unless the free phase has no moments to give."""
+    progress, rng = state.loop, state.loop.rng
+    is_tuning = current.purpose is Purpose.TUNING
+    clamped, row_chains = (
+        (plan.clamped_in_tuning, state.clamped_in_tuning) if is_tuning else (plan.clamped, state.clamped)
     )
+    data_moments, batch = clamped.step(row_chains, network, rng)
+    state.free, model_moments, report = plan.free.step(state.free, network, batch, rng)
+    progress.notes |= report.notes
+    if model_moments is None:
+        return network, report
+
+    may_tune = is_tuning or plan.recipe.penalty is Penalty.VALIDATION
+    if plan.penalty and may_tune and state.optimiser.updates % plan.penalty.interval == 0:
+        training_moments, _ = clamped.step(row_chains, network, rng, defaults.BLOCKS_TO_TUNE_ON)
+        state.penalty = plan.penalty.update(state.penalty, network, training_moments, state.optimiser.centres, rng)
+    is_settled = current.purpose is Purpose.TRAINING and current.progress(progress.step) >= defaults.SETTLED_FROM
+    if plan.convergence and state.convergence and is_settled:
+        state.convergence = plan.convergence.update(state.convergence, data_moments, model_moments)
+
+    gradient = np.subtract(data_moments, model_moments, out=model_moments)
+    if report.notes or progress.step + 1 == current.stop or _is_on_schedule(plan, progress.step + 1):
+        progress.notes["moment_error"] = math.sqrt(np.square(gradient).mean())
+    decay = current.decay(progress.step)
+    state.optimiser, proposed = plan.optimiser.step(
+        state.optimiser,
+        network,
+        data_moments,
+        gradient,
+        rate=plan.recipe.learning_rate * decay * state.step_size.scale,
+        l2=state.penalty.l2,
+        weight_limit=report.weight_limit,
+    )
+    probes = _probes(batch, report, progress.step)
+    state.step_size, network = plan.step_size.update(state.step_size, network, proposed, probes, decay)
+    return network, report
+
+
+def _probes(batch: Batch, report: Report, step: int) -> np.ndarray:
+    """A block of rows and one of chains, each in its turn."""
+    sets = [states for states in (batch.states, report.states) if len(states)]
+    return np.array([states[step % len(states)] for states in sets])
+
+
+def _is_on_schedule(plan: Plan, step: int) -> bool:
+    return step % plan.steps_between_records == 0
+
+
+def _record(plan: Plan, state: State, current: Round, report: Report, is_last: bool) -> None:
+    progress = state.loop
+    record = {"step": progress.step, "moment_error": None, "l2": state.penalty.l2, **progress.notes}
+    progress.history.append(record)
+    if not (is_last or report.is_new_batch or progress.step % plan.steps_between_scores == 0):
+        return
+    latest = judge(plan, state, plan.scorer, progress.step, progress.parameters, report.states)
+    record |= latest.score.notes()
+    state.rollback = plan.rollback.update(state.rollback, latest, state.penalty.l2)
+    # A search makes the model worse on purpose, and the last record has nothing left to steer.
+    if is_last or current.purpose is Purpose.TRY:
+        return
+    if _confirm_setback(plan, state, report, current.decay(progress.step)):
+        _undo(plan, state)
+        record["undone"] = True
+    elif plan.rollback.is_overfitting(state.rollback):
+        progress.stop_reason = OVERFITTING
+
+
+def _confirm_setback(plan: Plan, state: State, report: Report, decay: float) -> bool:
+    """The best score may have been a lucky one that missed a mode, so it is taken again before anything is undone."""
+    if not plan.rollback.is_setback(state.rollback, state.penalty.l2, decay):
+        return False
+    best = state.rollback.best
+    best = judge(plan, state, plan.scorer, best.step, best.parameters, report.states)
+    state.rollback = plan.rollback.with_best_rescored(state.rollback, best, state.penalty.l2)
+    return plan.rollback.is_setback(state.rollback, state.penalty.l2, decay)
+
+
+def _undo(plan: Plan, state: State) -> None:
+    state.rollback = plan.rollback.undone(state.rollback)
+    state.loop.parameters = state.rollback.best.parameters
+    state.free = plan.free.restart(state.free)
+    state.optimiser = plan.optimiser.restart(state.optimiser)
+    state.step_size = plan.step_size.restart(state.step_size)
+
+
+def _end_round(plan: Plan, state: State, ended: Round, report: Report, stops_on_convergence: bool) -> None:
+    progress = state.loop
+    if ended.purpose is Purpose.TRY and plan.search and state.search:
+        score = judge(plan, state, plan.scorer, progress.step, progress.parameters, report.states).score
+        centres = state.optimiser.centres
+        state.search, progress.parameters = plan.search.update(
+            state.search, progress.parameters, score.training, centres, progress.rng
+        )
+        state.optimiser = plan.optimiser.restart(state.optimiser)
+    elif ended.purpose is Purpose.TUNING:
+        scorer = plan.split_scorer()
+        score = judge(plan, state, scorer, progress.step, progress.parameters, report.states).score
+        progress.is_overfit = score.overfits(scorer.baseline)
+    elif _has_converged(plan, state) and stops_on_convergence:
+        progress.stop_reason = CONVERGED
+
+
+def _has_converged(plan: Plan, state: State) -> bool:
+    """At the end of a round. A small machine is first taken the rest of the way exactly."""
+    if not plan.convergence or not state.convergence:
+        return False
+    network, l2 = Network(plan.model.graph.topology, state.loop.parameters), state.penalty.l2
+    pseudo_moments = plan.optimiser.pseudo_moments(state.optimiser.centres)
+    if plan.recipe.finishes_exactly:
+        data_moments = plan.clamped.constant_moments(network)
+        network, model_moments = exact_optimum(network, data_moments + pseudo_moments, plan.recipe.l1, l2)
+        state.loop.parameters = network.parameters
+        state.convergence = plan.convergence.update(plan.convergence.init(), data_moments, model_moments)
+    state.convergence = plan.convergence.reviewed(state.convergence, network, pseudo_moments, l2)
+    return state.convergence.has_converged

@@ -12,7 +12,7 @@ from bm_quantum.errors import Error, InputError
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.network import Network
 from bm_quantum.research.spec import check_choice
-from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws
 from bm_quantum.samplers.source import Source
 
@@ -26,6 +26,7 @@ class RandomStarts(LocalSampler):
 
     name = CONTROL
     options: ClassVar[tuple[str, ...]] = ("num_sweeps",)
+    capabilities = Capabilities(is_refined=True)
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
         states = bits.random_states(bits.count_blocks(num_reads), network.num_units, rng)
@@ -85,6 +86,6 @@ class Contender:
         accepted = [*source.sampler.parameters, *inspect.signature(source.sampler.sample).parameters]
         for key in self.options:
             check_choice(key, accepted, f"an option of {self.name}")
-        if task == "train" and source.continues_chains:
+        if task == "train" and not source.capabilities.gives_batches:
             return ("steps",) if self.name == "exact" else common
         return (*common, "sweeps") if "num_sweeps" in accepted else common

@@ -4,16 +4,20 @@ Plain annealing freezes separated modes in the proportions that they had when th
 in β also reweights the chains, and resampling moves chains from modes that lose weight to those that gain.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits
+from bm_quantum.kernels.free_energy import rough_energies
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 
-_RESAMPLE_BELOW = 0.7
+RESAMPLE_BELOW = 0.7
 _FEWEST_STEPS = 8
 
 
@@ -23,13 +27,46 @@ class Annealed:
 
     Attributes:
         log_ratios: For each population, its estimate of log Z(1) − log Z(start).
-        families: The effective number of starting chains that have descendants.
+        ancestors: For each chain, the starting chain that it descends from.
     """
 
     states: np.ndarray
     log_ratios: np.ndarray
     steps: int
-    families: float
+    ancestors: np.ndarray
+
+    @property
+    def families(self) -> float:
+        """The effective number of starting chains that have descendants."""
+        sizes = np.bincount(self.ancestors)
+        return float(effective_share(sizes) * len(sizes))
+
+    @property
+    def stderr(self) -> float:
+        """Of a lone population's log ratio, from its family tree (Chan and Lai, 2013). It cannot pass 1."""
+        return math.sqrt(max(1 / self.families - 1 / len(self.ancestors), 1e-12))
+
+
+class Path(Protocol):
+    """A family of distributions p_t, from t = 0 to 1."""
+
+    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
+        """The chains' log p_t as a function of t, up to a term that may depend on the chain but not on t."""
+
+    def move(self, states: np.ndarray, t: float) -> None:
+        """Advance the states in place, leaving p_t as it is."""
+
+
+@dataclass(frozen=True)
+class StraightPath:
+    """log p_t falls by t times the energy of the network `change`."""
+
+    change: Network
+    move: Callable[[np.ndarray, float], None]
+
+    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
+        energies = rough_energies(self.change, states)
+        return lambda t: -t * energies
 
 
 def anneal(
@@ -47,31 +84,64 @@ def anneal(
 
     Args:
         move: Advances states in place at a given β.
-        stride: The spread of log weights that one step may add; smaller is slower and more accurate.
         base: As in `gibbs.sweep`.
-        populations: The blocks form this many equal populations, which never exchange chains.
+        stride, populations: As in `follow`.
     """
-    path = without_base(network, base)
+    path = StraightPath(without_base(network, base), move)
+    # A population may look uniform only because it has yet to find a state, so no step is long.
+    longest_step = min(stride / 2, 1 / _FEWEST_STEPS)
+    return follow(path, states, rng, stride=stride, start=start, populations=populations, longest_step=longest_step)
+
+
+def follow(
+    path: Path,
+    states: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    stride: float,
+    start: float = 0.0,
+    populations: int = 1,
+    longest_step: float = 1.0,
+    most_steps: float = math.inf,
+) -> Annealed:
+    """Take `states`, in equilibrium at t = `start`, to t = 1.
+
+    Args:
+        stride: The spread of log weights that one step may add; smaller is slower and more accurate.
+        populations: The blocks form this many equal populations, which never exchange chains.
+        longest_step: The most that t may rise by at once.
+        most_steps: Steps are lengthened beyond the stride where they would otherwise be more than this.
+    """
     shape = (populations, len(states) * LANES // populations)
-    log_weights, log_ratios, ancestors = (np.zeros(shape), np.zeros(populations), np.arange(len(states) * LANES))
-    beta, steps = start, 0
-    while beta < 1:
-        energies = gibbs.rough_energies(path, states).reshape(shape)
-        spread = np.sqrt(energies.var(axis=1).mean())
-        # A population may look uniform only because it has yet to find a state, so no step is long.
-        step = min(stride / max(spread, 1e-300), stride / 2, 1 / _FEWEST_STEPS)
-        previous, beta = beta, min(1.0, beta + max(step, 1e-6 * beta))
-        log_weights -= (beta - previous) * energies
+    log_weights, log_ratios = np.zeros(shape), np.zeros(populations)
+    ancestors = np.arange(len(states) * LANES)
+    t, steps = start, 0
+    while t < 1:
+        log_density = path.log_densities(states)
+        now = log_density(t)
+        rest_of_the_way = (log_density(1.0) - now).reshape(shape)
+        spread = np.sqrt(rest_of_the_way.var(axis=1).mean()) / (1 - t)
+        shortest_step = max(1e-6 * t, (1 - t) / max(1, most_steps - steps))
+        step = max(shortest_step, min(stride / max(spread, 1e-300), longest_step))
+        t = 1.0 if step >= 1 - t else t + step
+        log_weights += (log_density(t) - now).reshape(shape)
         peaks = log_weights.max(axis=1, keepdims=True)
         weights = np.exp(log_weights - peaks)
-        if beta == 1 or effective_share(weights).min() < _RESAMPLE_BELOW:
+        if t == 1 or effective_share(weights).min() < RESAMPLE_BELOW:
             log_ratios += peaks[:, 0] + np.log(weights.mean(axis=1))
-            chosen = _systematic_resample(weights, rng)
+            chosen = resample(weights, rng)
             states, ancestors, log_weights = bits.take(states, chosen), ancestors[chosen], np.zeros(shape)
-        move(states, beta)
+        path.move(states, t)
         steps += 1
-    family_sizes = np.bincount(ancestors)
-    return Annealed(states, log_ratios, steps, float(effective_share(family_sizes) * len(family_sizes)))
+    return Annealed(states, log_ratios, steps, ancestors)
+
+
+def pooled(run: Annealed, rng: np.random.Generator) -> Annealed:
+    """One population from several, each in proportion to its estimate of Z."""
+    shares = softmax(run.log_ratios)
+    chosen = resample(np.repeat(shares, len(run.ancestors) // len(shares))[None], rng)
+    log_ratio = logsumexp(run.log_ratios) - math.log(len(shares))
+    return Annealed(bits.take(run.states, chosen), np.array([log_ratio]), run.steps, run.ancestors[chosen])
 
 
 def without_base(network: Network, base: np.ndarray | None) -> Network:
@@ -86,7 +156,8 @@ def effective_share(weights: np.ndarray) -> np.ndarray:
     return weights.mean(axis=-1) ** 2 / (weights**2).mean(axis=-1)
 
 
-def _systematic_resample(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def resample(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling within each row of `weights`. Returns positions in the flattened array, in order."""
     size = weights.shape[1]
     edges = np.cumsum(weights, axis=1)
     reached = np.minimum(edges / edges[:, -1:] * size + rng.random((len(weights), 1)), size).astype(np.intp)

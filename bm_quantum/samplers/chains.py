@@ -13,7 +13,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.model.conversions import bqm_from_vectors, to_spins
 from bm_quantum.samplers.annealing import anneal, without_base
 from bm_quantum.samplers.enumeration import Enumeration
-from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws, read_sampleset
 
 __all__ = ["GibbsSampler", "NealSampler"]
@@ -32,6 +32,7 @@ class ChainSampler(LocalSampler):
     """
 
     options: ClassVar[tuple[str, ...]] = ("num_sweeps", "initial_states")
+    capabilities = Capabilities(continues_chains=True)
     slowness: ClassVar[int] = 1
 
     @abstractmethod
@@ -105,6 +106,7 @@ class GibbsSampler(ChainSampler):
 
     name = "gibbs"
     options: ClassVar[tuple[str, ...]] = (*ChainSampler.options, "start")
+    capabilities = Capabilities(continues_chains=True, may_be_exact=True)
     advance = staticmethod(gibbs.sweep)
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:

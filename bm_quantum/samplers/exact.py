@@ -10,7 +10,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.limits import MAX_ENUMERATED_UNITS
 from bm_quantum.samplers.elimination import MAX_TREEWIDTH, Elimination
 from bm_quantum.samplers.enumeration import Enumeration
-from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws
 
 __all__ = ["ExactSampler"]
@@ -42,6 +42,7 @@ class ExactSampler(LocalSampler):
     """Independent draws from exp(−βE), by enumeration or tree decomposition."""
 
     name = "exact"
+    capabilities = Capabilities(is_exact=True)
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
         method = require_exact_method(network)

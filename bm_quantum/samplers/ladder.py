@@ -64,10 +64,10 @@ class Ladder:
         flat = self.states.reshape(rungs * blocks, units)
         sampler.advance(network, flat, rng, num_sweeps, beta=np.repeat(self.betas, blocks), base=base)
 
-    def retuned(self, most_rungs: int) -> "Ladder":
+    def retuned(self, most_rungs: int, fewest_rungs: int = 3) -> "Ladder":
         """A ladder whose neighbouring rungs refuse equal shares of swaps, with as many rungs as that needs."""
         barrier = np.concatenate([[0], np.cumsum(1 - self.swap_rates + 1e-6)])
-        rungs = min(most_rungs, max(3, math.ceil(barrier[-1] / _REJECTION_PER_RUNG) + 1))
+        rungs = min(most_rungs, max(fewest_rungs, math.ceil(barrier[-1] / _REJECTION_PER_RUNG) + 1))
         positions = np.interp(np.linspace(0, barrier[-1], rungs), barrier, np.arange(len(barrier)))
         betas = np.interp(positions, np.arange(len(barrier)), self.betas)
         return Ladder.start(betas, self.states[np.round(positions).astype(np.intp)])

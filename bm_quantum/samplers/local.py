@@ -1,6 +1,7 @@
 """What the package's local samplers share: a dimod interface around an array method."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import dimod
@@ -15,11 +16,35 @@ from bm_quantum.model.graph import Label
 from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_sampleset
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """What a sampler offers to training. With none of these, training asks it for batches of reads.
+
+    Attributes:
+        continues_chains: Its `advance` sweeps packed states in place.
+        tempers: Its chains exchange states with a ladder of hotter ones.
+        is_exact: It stands for exact methods, however long they take.
+        may_be_exact: It uses exact methods where they are quicker than its chains.
+        is_refined: Its reads have local sweeps anyway, so they may go on as local chains.
+    """
+
+    continues_chains: bool = False
+    tempers: bool = False
+    is_exact: bool = False
+    may_be_exact: bool = False
+    is_refined: bool = False
+
+    @property
+    def gives_batches(self) -> bool:
+        return not (self.continues_chains or self.tempers or self.is_exact)
+
+
 class LocalSampler(dimod.Sampler):
     """A sampler whose `draw` works on arrays, so that training pays for no BQM or SampleSet."""
 
     name: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
+    capabilities: ClassVar[Capabilities] = Capabilities()
 
     @property
     def parameters(self) -> dict[str, list[str]]:

@@ -14,11 +14,8 @@ from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Label
-from bm_quantum.samplers.chains import ChainSampler
-from bm_quantum.samplers.exact import ExactSampler
-from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws, read_sampleset
-from bm_quantum.samplers.tempering import TemperingSampler
 from bm_quantum.storage import PathLike
 
 
@@ -28,6 +25,10 @@ class Metered(Protocol):
     @property
     def settings(self) -> dict[str, Any]:
         """What shapes the samples."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What it offers to training."""
 
     @property
     def spent(self) -> float:
@@ -88,9 +89,11 @@ class Source:
         return isinstance(self.sampler, LocalSampler) and type(self.sampler).sample is LocalSampler.sample
 
     @property
-    def continues_chains(self) -> bool:
-        """Whether training can drive the sampler's arrays itself, or must ask it for batches of reads."""
-        return self.takes_arrays and isinstance(self.sampler, ChainSampler | TemperingSampler | ExactSampler)
+    def capabilities(self) -> Capabilities:
+        """What the sampler states of itself. Behind a dimod interface, only a metered one is asked."""
+        if self.takes_arrays:
+            return self.sampler.capabilities
+        return self.meter.capabilities if self.meter else Capabilities()
 
     def draw(
         self,

@@ -9,7 +9,7 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.chains import GibbsSampler
 from bm_quantum.samplers.ladder import Ladder
-from bm_quantum.samplers.local import LocalSampler
+from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws
 
 __all__ = ["TemperingSampler"]
@@ -35,6 +35,7 @@ class TemperingSampler(LocalSampler):
 
     name = "tempering"
     options: ClassVar[tuple[str, ...]] = ("num_sweeps",)
+    capabilities = Capabilities(tempers=True)
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
         ladder, wanted = _tuned_ladder(network, rng), bits.count_blocks(num_reads)

@@ -1,12 +1,12 @@
 import numpy as np
 import oracle
 import pytest
-
-from bm_quantum import BoltzmannMachine as Machine
-from bm_quantum.data.coding import code_for
 from bm_quantum.learning.negative import ExactMoments
 from bm_quantum.learning.positive import PositivePhase, Rows
 from bm_quantum.learning.state import State
+
+from bm_quantum import BoltzmannMachine as Machine
+from bm_quantum.data.coding import code_for
 
 
 def gradients(model, data, count):

@@ -9,6 +9,7 @@ from scipy.special import expit
 import bm_quantum as bmq
 from bm_quantum import BoltzmannMachine as Machine
 from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.free_energy import FreeEnergy, leading_units, rough_energies, unlinked_units
 from bm_quantum.kernels.moments import MomentCounter
 
 SHAPES = [
@@ -30,9 +31,7 @@ def test_fields_and_moments(shape, scale):
     rows, topology = rng.integers(2, size=(192, len(model.labels))), model.graph.topology
     states, gaps, units = bits.pack(rows), model.energy_gaps(rows), rng.permutation(len(model.labels))
     np.testing.assert_allclose(gibbs.fields(model.network, states, units).T, gaps[:, units], 1e-6, 1e-4 * scale)
-    np.testing.assert_allclose(
-        gibbs.rough_energies(model.network, states), oracle.energies(model, rows), 1e-5, 1e-3 * scale
-    )
+    np.testing.assert_allclose(rough_energies(model.network, states), oracle.energies(model, rows), 1e-5, 1e-3 * scale)
     for smoothed in (model.graph.is_hidden, ~model.graph.is_hidden, np.arange(len(units)) < 0):
         values = np.where(smoothed, expit(gaps), rows)
         for owners in (topology.first, topology.second):
@@ -40,6 +39,21 @@ def test_fields_and_moments(shape, scale):
             for weights in (None, rng.random(192)):
                 found = MomentCounter(topology, smoothed, owners=owners)(model.network, states, weights)
                 np.testing.assert_allclose(found, np.average(products, 0, weights), atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [0.1, 1e4])
+@pytest.mark.parametrize("shape", SHAPES, ids=repr)
+def test_free_energies(shape, scale):
+    model, topology = oracle.randomised(shape, scale=scale), shape.graph.topology
+    rows = np.random.default_rng(0).integers(2, size=(128, len(model.labels)))
+    everything = np.ones(len(model.labels), bool)
+    masks = [leading_units(topology), *(unlinked_units(topology, mask) for mask in (shape.graph.is_hidden, everything))]
+    for summed in masks:
+        assert not (summed[topology.first] & summed[topology.second]).any()
+        softplus = np.logaddexp(0, model.energy_gaps(rows)[:, summed])
+        expected = oracle.energies(model, rows * ~summed) - softplus.sum(axis=1)
+        found = FreeEnergy(topology, summed)(model.network, bits.pack(rows))
+        np.testing.assert_allclose(found, expected, 1e-5, 1e-3 * scale)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=repr)

@@ -1,0 +1,111 @@
+"""Energies of packed states with some units summed out, precise enough to reweight chains by."""
+
+import math
+
+import numpy as np
+
+from bm_quantum.kernels import gibbs, lanes
+from bm_quantum.kernels.conditionals import split_unknowns
+from bm_quantum.kernels.gibbs import field
+from bm_quantum.kernels.lanes import LANES, NO_LANES
+from bm_quantum.kernels.network import Network, Topology
+from bm_quantum.kernels.runtime import borrowed, kernel, spread
+from bm_quantum.kernels.tiles import forget_tile, new_scratch
+
+# A unit is summed out, or kept with links to other kept units, or kept with only its bias to count.
+_SUMMED, _LINKED, _LONE = range(3)
+# A product of this many factors of 1/2 or more cannot underflow in float32.
+_UNITS_PER_PRODUCT = 96
+
+
+class FreeEnergy:
+    """F(x) = −log Σ exp(−E) over the `summed` units, which must have no links among themselves."""
+
+    def __init__(self, topology: Topology, summed: np.ndarray) -> None:
+        self.summed = summed
+        joins_kept_units = ~summed[topology.first] & ~summed[topology.second]
+        is_linked = topology.sum_at_units(joins_kept_units) > 0
+        self._roles = np.select([summed, is_linked], [_SUMMED, _LINKED], _LONE).astype(np.int8)
+
+    def __call__(self, network: Network, states: np.ndarray) -> np.ndarray:
+        return _evaluate(network, states, self._roles)
+
+
+def rough_energies(network: Network, states: np.ndarray) -> np.ndarray:
+    """As `gibbs.energies`, but on dense layers three times quicker and to float32's precision."""
+    if not len(network.topology.tiling.tiles) or not len(network.field_terms.tiles):
+        return gibbs.energies(network, states)
+    return _evaluate(network, states, np.full(network.num_units, _LINKED, np.int8))
+
+
+def unlinked_units(topology: Topology, candidates: np.ndarray) -> np.ndarray:
+    """A mask of as many `candidates` as a greedy search finds with no links among them."""
+    starts, neighbours, _ = topology.adjacency
+    if not (candidates[topology.first] & candidates[topology.second]).any():
+        return candidates.copy()
+    order, num_left_out = split_unknowns(starts, neighbours, -candidates.astype(np.int8))
+    chosen = np.zeros(topology.num_units, bool)
+    chosen[order[num_left_out:]] = True
+    return chosen
+
+
+def leading_units(topology: Topology) -> np.ndarray:
+    """A mask of the units that a sweep redraws before any neighbour reads them, so whose old values never matter."""
+    is_leading = np.ones(topology.num_units, bool)
+    is_leading[np.maximum(topology.first, topology.second)] = False
+    return is_leading
+
+
+def _evaluate(network: Network, states: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    terms, result = network.field_terms, np.zeros(len(states) * LANES)
+
+    def task(a: int, b: int) -> None:
+        _free_energies(*terms, new_scratch(terms.tiles), roles, states[a:b], result[a * LANES :])
+
+    spread(task, len(states), network.topology.sweep_work / 2)
+    return result
+
+
+@kernel
+def _free_energies(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    leading: np.ndarray,
+    trailing: np.ndarray,
+    tiles: np.ndarray,
+    shared: np.ndarray,
+    scratch: np.ndarray,
+    roles: np.ndarray,
+    states: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """A summed unit adds softplus(gap) = max(gap, 0) − log logistic(|gap|), whose logs are taken of products."""
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    kept = np.empty(len(roles), np.uint64)
+    parts = np.empty(2 * LANES, np.float32)
+    for block in range(len(states)):
+        for unit in range(len(roles)):
+            kept[unit] = NO_LANES if roles[unit] == _SUMMED else states[block, unit]
+        forget_tile(scratch)
+        for first in range(0, len(roles), _UNITS_PER_PRODUCT):
+            total = lanes.splat(np.float32(0))
+            product = lanes.splat(np.float32(1))
+            for unit in range(first, min(first + _UNITS_PER_PRODUCT, len(roles))):
+                bias = trailing[unit] + leading[unit] / lanes.SINGLE_PRESCALE
+                if roles[unit] == _LONE:
+                    total = lanes.add(total, lanes.choose(kept[unit], bias, 0.0))
+                    continue
+                gap = field(terms, kept, unit)
+                if roles[unit] == _LINKED:
+                    # Each link is met from both ends.
+                    twice = lanes.multiply_add(gap, 1.0, bias)
+                    total = lanes.multiply_add(twice, lanes.choose(kept[unit], 0.5, 0.0), total)
+                else:
+                    size = lanes.absolute(gap)
+                    total = lanes.multiply_add(lanes.add(gap, size), 0.5, total)
+                    product = lanes.multiply_add(product, lanes.logistic(size), 0.0)
+            lanes.store(parts, 0, total)
+            lanes.store(parts, LANES, product)
+            for chain in range(LANES):
+                result[block * LANES + chain] += math.log(parts[LANES + chain]) - parts[chain]

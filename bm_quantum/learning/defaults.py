@@ -1,0 +1,262 @@
+"""Every heuristic of training, each with its reason.
+
+Work is counted as in `kernels.runtime`. It only ever chooses how long to train, or between methods that are both right.
+"""
+
+import math
+
+import numpy as np
+
+from bm_quantum.kernels import bits
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.network import Topology
+from bm_quantum.learning.rows import Rows
+from bm_quantum.model.graph import Graph
+
+# The length of a run
+
+# What Python adds to a step, or to one temperature of a bridge.
+WORK_AROUND_A_STEP = 2e5
+# Up to these sizes a default run takes about half a minute on two cores. Beyond, its work grows as their root.
+WORK_OF_A_RUN, PARAMETERS_OF_A_USUAL_RUN, ROWS_OF_A_USUAL_RUN = 1.3e10, 20_000, 50_000
+# The rate needs this many steps to decay gently; past the most, doubling a run gains hundredths of a nat.
+FEWEST_STEPS, MOST_STEPS = 1000, 40_000
+# Enough records for a smooth curve, and so that a setback costs a fiftieth of the run.
+RECORDS = 50
+
+
+def steps(graph: Graph, observations: float, step_work: float, *, is_designed: bool) -> int:
+    """More for more parameters, and more again with hidden units, whose likelihood is not concave."""
+    parameters = graph.topology.num_units + graph.topology.num_links
+    wanted = max(12 * parameters, min(observations, 40 * parameters)) if graph.hidden else 2 * parameters
+    # There is no more to learn than the patterns that can occur, or than a few rows can tell.
+    patterns = min(2 ** min(len(graph.visible), 16), math.inf if is_designed else observations / 4)
+    wanted = min(wanted, MOST_STEPS, 200 * patterns)
+    affordable = run_work(graph, observations) / step_work
+    return int(max(FEWEST_STEPS, round(min(wanted, affordable), -2)))
+
+
+def run_work(graph: Graph, observations: float) -> float:
+    parameters = graph.topology.num_units + graph.topology.num_links
+    size = max(1.0, parameters / PARAMETERS_OF_A_USUAL_RUN, min(observations / ROWS_OF_A_USUAL_RUN, 9))
+    return WORK_OF_A_RUN * math.sqrt(size)
+
+
+# Convergence, with no hidden units
+
+# A misfit of z standard errors adds z² of what sampling error already costs, so this one adds a sixteenth.
+MISFIT_OF_CONVERGENCE = 0.25
+# The gradient is averaged over the end of a round, where the rate is a fifth of its peak or less.
+SETTLED_FROM = 0.7
+# A run that has not converged doubles its length, this often at most and within twice the work of a run.
+MOST_DOUBLINGS = 4
+# L-BFGS needs a few hundred exact evaluations. At this work each, 20 units, they take about two seconds.
+WORK_OF_AN_EXACT_FINISH, MOST_EXACT_EVALUATIONS = 2.2e6, 1000
+# The data's moments are summed in float32, so a smaller gradient means nothing.
+EXACT_GRADIENT_TOLERANCE = 1e-7
+# Odds of e^-60 are as good as never, and with no penalty a parameter might otherwise have no bound.
+LARGEST_EXACT_PARAMETER = 60.0
+
+
+# The update
+
+# Beyond this, more rows or chains gain less than more steps do.
+BATCH_SIZE = 256
+# The centres average over about 50 batches: long against their noise, and short against learning.
+CENTRE_DECAY = 0.02
+# The spread of a unit's first field, and of a weight that begins afresh: enough to tell hidden units apart.
+FIRST_FIELD_SPREAD, FRESH_WEIGHT_SPREAD = 0.3, 0.1
+
+
+def learning_rate(graph: Graph, num_steps: int | None) -> float:
+    """Adam moves every weight by about the rate, so a unit with more links needs a smaller one.
+
+    A short run must go further with each step, and a long one can afford less noise. A run with no end has None.
+    """
+    degrees = np.diff(graph.topology.adjacency.starts).astype(np.float64)
+    typical_degree = (degrees**2).sum() / max(1.0, degrees.sum())
+    rate = (0.2 if graph.hidden else 0.12) / math.sqrt(max(9.0, typical_degree))
+    if num_steps is None:
+        return rate
+    usual_steps = min(max(num_steps, 2000), MOST_STEPS)
+    return rate * min(3.0, math.sqrt(usual_steps / num_steps))
+
+
+def decay(progress: float) -> float:
+    """The share of the rate to use: all of it at first, then falling to nearly none as noise must settle."""
+    return min(1.0, 0.002 + ((1 - progress) / 0.7) ** 2)
+
+
+def adam_memory(updates: int) -> float:
+    """It grows, because Adam is biased where a pair of units is on together less often than it recalls."""
+    return min(updates, 100 + updates / 8)
+
+
+# The length of a step, in nats of spread
+
+# Chains that mix can follow steps this long, and large machines learn slowly with shorter ones.
+REACH = 3.0
+# Chains that do not mix need about 0.5, which two setbacks bring. Below the least, nothing would be learnt.
+SHRINK_AFTER_A_SETBACK, LEAST_REACH = 3.0, 0.03
+# The spread is measured on 128 states, so it is noisy: the rate follows it slowly, and only a clear excess is cut.
+STEP_SIZE_GAIN, TOLERATED_EXCESS = 0.1, 1.5
+# This many setbacks bring the reach down to its least. If there are more, shorter steps were not the cure.
+MOST_HARMLESS_SETBACKS = 4
+
+
+def tolerated_loss(log_likelihood: float, decay: float) -> float:
+    """Before a stretch is undone: a tenth of the likelihood once the rate has settled, and thirty times that at first.
+
+    At the full rate, modes that no chain has seen come and go, and renewal mends that by itself. Undoing each such
+    lapse would lose most of what is learnt. A runaway passes any such bound within a record or two.
+    """
+    return max(1.0, 0.1 * abs(log_likelihood)) * (1 + 30 * decay)
+
+
+# Chains
+
+# A row's chain starts from nothing, and then has only to follow the updates since its last batch.
+SWEEPS_TO_SETTLE_A_ROW, SWEEPS_PER_VISIT_TO_A_ROW = 16, 3
+# Exact moments are used up to the work of the chains that they replace.
+WORK_OF_QUICK_EXACT_MOMENTS = 50_000
+# Under full weights the optimiser satisfies the gradient by reweighting the chains that it has, and the chains stop
+# exploring. A third still damps the swings between modes. After a setback, weights count in full.
+WEIGHT_POWER = 1 / 3
+# Log weights of this spread leave 1/e of the chains effective.
+MOST_WEIGHT_SPREAD = 1.0
+# Renewal takes this much work for each unit that steps take.
+SHARE_FOR_RENEWAL = 0.5
+# Many rough bridges renew more than a few fine ones. The first is all that the chains have, so it is finer.
+RENEWAL_STRIDE, FIRST_STRIDE, STEPS_TO_FIRST_RENEWAL = 0.6, 0.25, 20
+# A bridge has 16 chains on each island. A short one takes about this many temperatures, and a hopeless one is cut.
+BLOCKS_OF_A_BRIDGE, STEPS_OF_A_SHORT_BRIDGE, MOST_STEPS_OF_A_BRIDGE = 4, 8, 200
+# For the tempering sampler. The swap rates of this many steps are steady enough to space the rungs by.
+RUNGS, STEPS_BETWEEN_LADDER_TUNINGS = 8, 200
+
+
+def num_chains(topology: Topology, sweep_cost: int, exact_rows: float) -> int:
+    """A batch's worth, and up to 1,024 where they cost less than Python does.
+
+    Where the data's moments are those of `exact_rows` rows, the chains must be many enough to do them justice.
+    """
+    cheap_blocks = int(np.clip(6000 / (topology.sweep_work * sweep_cost), 4, 16))
+    for_the_rows = min(exact_rows / 128, 4096) / sweep_cost
+    return LANES * max(cheap_blocks, bits.count_blocks(int(for_the_rows)))
+
+
+def sweeps(topology: Topology, chains: int, sweep_cost: int) -> int:
+    """Two for each step, and up to eight where they cost less than Python does."""
+    work_of_a_sweep = bits.count_blocks(chains) * topology.sweep_work * sweep_cost
+    return int(np.clip(WORK_AROUND_A_STEP / 4 / work_of_a_sweep, 2, 8))
+
+
+def mixture_components(is_careful: bool) -> int:
+    """Each has 16 hints to be fitted to. A setback suggests more modes than that, which matters more."""
+    return 128 if is_careful else 32
+
+
+def bridge_work(topology: Topology, components: int, num_steps: int) -> float:
+    """Each temperature has two sweeps, an energy, and the components' densities. Scouts and fitting cost six more."""
+    block_work = 3 * topology.sweep_work + 2 * components * (topology.num_units + 4 * LANES)
+    return (num_steps + 6) * (BLOCKS_OF_A_BRIDGE * block_work + WORK_AROUND_A_STEP / 2)
+
+
+# Scores
+
+# An estimate costs about as much as this many steps, and an exact score of a small machine as much as the fewer.
+STEPS_BETWEEN_ESTIMATES, STEPS_BETWEEN_EXACT_SCORES = 40, 10
+# A missed mode flatters the model, so witnesses are given more components than renewal starts with.
+COMPONENTS_FOR_WITNESSES = 64
+# With validation rows, training stops after this share of its steps with no new best.
+PATIENCE = 0.4
+
+
+def scoring_work(num_steps: int, step_work: float) -> float:
+    """A tenth of the work of the steps that the score serves, or what is too little to notice."""
+    return max(0.1 * num_steps * step_work, 2e6)
+
+
+def rows_to_score(graph: Graph, rows: Rows, work: float) -> int:
+    """As many as the work allows. A row with a closed form takes a share of a sweep, and any other a bridge."""
+    needs_bridge = graph.hidden_units_are_linked or (rows.values[:1000] < 0).any()
+    work_of_a_row = graph.topology.sweep_work * (4 if needs_bridge else 1 / 32) + 30 * len(graph.labels)
+    return max(128 if needs_bridge else 1000, int(work / work_of_a_row))
+
+
+def witness_stride(num_steps: int) -> float:
+    """A score that serves more steps can afford a finer bridge."""
+    return float(np.clip(2.5 / math.sqrt(num_steps), 0.02, 0.5))
+
+
+def witness_blocks(num_steps: int) -> int:
+    return BLOCKS_OF_A_BRIDGE * (2 if num_steps >= FEWEST_STEPS else 1)
+
+
+# The penalty
+
+# A Gaussian prior of standard deviation 22, which keeps weights finite and little else.
+WIDE_PRIOR_PRECISION = 0.002
+# With more observations than this for each parameter, overfitting costs under 1/30 nat, so none is held out.
+OBSERVATIONS_PER_PARAMETER = 15
+# The held-out rows rejoin for the rest of the run, which is long enough to learn them as well as the others.
+SHARE_OF_STEPS_FOR_TUNING = 0.5
+# Each tuning compares this many blocks of each set of rows.
+BLOCKS_TO_TUNE_ON = 16
+# No centred moment is above 1/4, so this penalty holds every weight near zero.
+MOST_PENALTY = 100.0
+
+
+def held_out_share(observations: float) -> float:
+    """The usual 15%, but no more than 10,000 observations, and at least 16 or a third."""
+    return max(min(0.15, 10_000 / observations), min(1 / 3, 16 / observations))
+
+
+def least_tuned_precision(held_out: float) -> float:
+    """Held-out rows can be easy ones by chance, the more so the fewer they are. So the prior has a widest form."""
+    return 0.05 + 4 / max(1.0, held_out)
+
+
+def tuning_interval(tuning_steps: int) -> int:
+    """About a hundred tunings reach the balance from far below. Each costs a few steps."""
+    return int(np.clip(tuning_steps // 100, 5, 25))
+
+
+def tuning_gain(tunings: int) -> float:
+    """A slow average, since single batches are noisy and the weights need time to follow."""
+    return float(np.clip(5 / (tunings + 1), 0.01, 0.1))
+
+
+# The search among local optima
+
+# Enough for each of a few units to be tried several times, and for a try to settle.
+TRIES_OF_A_SEARCH, STEPS_PER_TRY = 36, 200
+# A try that is this much worse is still kept, so that the search can cross a plateau.
+LOSS_TOLERATED_IN_A_TRY = 0.05
+
+
+# Batches of reads
+
+# Where reads alone drive learning, a batch serves up to this many updates, while this share of it is effective,
+# and until log p of the data's rows has changed with this spread. One update may take a tenth of that way.
+STEPS_PER_SUBMISSION, LEAST_EFFECTIVE_SHARE, REACH_OF_A_BATCH, REACH_WITH_READS = 100, 0.2, 2.0, 0.2
+# Where reads seed chains, the end of the run is local, so that a device's bias has time to wear off.
+SHARE_OF_STEPS_WITH_SUBMISSIONS = 0.7
+# A budget that cannot pay for this many batches is refused.
+FEWEST_SUBMISSIONS = 4
+# Reads at under a quarter of the β that was asked for are mostly noise. One such batch may be a passing fault.
+LEAST_USEFUL_BETA, MOST_UNRELATED_BATCHES = 0.25, 2
+# A batch has the fewest reads if they are dear, the most if they are nearly free, and the last if they cost only time.
+FEWEST_READS, MOST_READS, READS_OF_A_FREE_SAMPLER = 256, 30_000, 2000
+
+
+def submissions(graph: Graph, *, seeds_chains: bool) -> int:
+    """Reads alone must cover the whole way, a batch's reach at a time, and it is longer with more parameters."""
+    if seeds_chains:
+        return 20 if graph.hidden else 6
+    size = math.sqrt(graph.topology.num_units + graph.topology.num_links)
+    return round(max(20, 2.7 * size) if graph.hidden else max(8, 1.2 * size))
+
+
+def fair_price(programming_seconds: float) -> float:
+    """Programming is a fixed cost, so reads are nearly free until they cost a fair part of it, or 12 ms."""
+    return programming_seconds + max(0.3 * programming_seconds, 0.012)

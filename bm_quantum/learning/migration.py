@@ -1,0 +1,59 @@
+"""Checkpoints of format version 1, which release 0.1.0 wrote.
+
+A run goes on with its parameters, best model, optimiser, penalty, step, history and count of submissions. Its
+chains begin afresh, so it does not end in the very model that 0.1.0 would have given.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bm_quantum.learning.loop import judge
+from bm_quantum.learning.plan import Plan, State
+from bm_quantum.learning.submissions import Submissions
+
+_RECORDS_OF_VERSION_1 = 50
+_SETTINGS_ADDED_SINCE = {"reach": None, "sweeps": None, "submissions": None, "search": False}
+
+
+class Outline(NamedTuple):
+    """What version 1 kept of a run's plan. Either part is None if the file does not tell."""
+
+    steps: int | None
+    submissions: Submissions | None
+
+
+def run_from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    identity, schedule, history = header["run"]["identity"], header["run"]["schedule"], header["state"]["history"]
+    # The planned length was not stored, but the records divided it evenly.
+    steps = identity["steps"] or (_RECORDS_OF_VERSION_1 * int(history[0]["step"]) if history else None)
+    submissions = Submissions(int(schedule["submissions"]), int(schedule["num_reads"])) if schedule else None
+    return {"identity": _SETTINGS_ADDED_SINCE | identity, "outline": Outline(steps, submissions)}
+
+
+def state_from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray], plan: Plan) -> dict[str, Any]:
+    """What carries over, under its names in version 2."""
+    old = header["state"]
+    values = {f"loop.{name}": old[name] for name in ("step", "stop_reason", "history")}
+    values["loop.notes"] = {
+        name: value for name, value in old["notes"].items() if name not in ("rungs", "chain_memory")
+    }
+    values["loop.rng"] = header["rng"]
+    values["loop.parameters"] = arrays["parameters"]
+    values |= {f"optimiser.{name}": arrays[name] for name in ("momentum", "variance", "centres")}
+    values["optimiser.updates"] = old["updates"]
+    values["penalty.l2"] = max(old["l2"], plan.recipe.l2)
+    values["rollback.best.parameters"] = arrays["best_parameters"]
+    values["rollback.best.step"] = old["best_step"]
+    values["free.supply.step"] = values["free.supply.next_submission"] = old["step"]
+    values["free.supply.submissions"] = old["submissions"]
+    return values
+
+
+def rescored(plan: Plan, state: State) -> State:
+    """Version 1 had no score for a large machine, and chose other rows to score."""
+    best = state.rollback.best
+    best = judge(plan, state, plan.scorer, best.step, best.parameters)
+    latest = judge(plan, state, plan.scorer, state.loop.step, state.loop.parameters)
+    state.rollback = plan.rollback.update(plan.rollback.init(best), latest, state.penalty.l2)
+    return state

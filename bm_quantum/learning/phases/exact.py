@@ -1,0 +1,23 @@
+"""The free phase by enumeration or elimination."""
+
+import numpy as np
+
+from bm_quantum.kernels.network import Network
+from bm_quantum.learning.phases.base import Batch, Report, no_states
+from bm_quantum.samplers.exact import require_exact_method
+
+
+class ExactMoments:
+    """It has no state."""
+
+    def init(self) -> None:
+        return None
+
+    def step(
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator
+    ) -> tuple[None, np.ndarray, Report]:
+        _, moments = require_exact_method(network).log_partition_and_moments()
+        return None, moments, Report(no_states(network.num_units), {})
+
+    def restart(self, state: None) -> None:
+        return None

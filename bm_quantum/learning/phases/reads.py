@@ -1,0 +1,150 @@
+"""The free phase from a sampler that gives batches of reads, such as an annealer."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.kernels.free_energy import FreeEnergy, unlinked_units
+from bm_quantum.kernels.moments import MomentCounter
+from bm_quantum.kernels.network import Network
+from bm_quantum.learning import defaults
+from bm_quantum.learning.phases.base import Batch, Report, no_states
+from bm_quantum.learning.phases.chains import Chains, WeightedChains, admit
+from bm_quantum.learning.phases.supply import Supply, SupplyState
+from bm_quantum.model.graph import Graph
+from bm_quantum.samplers.annealing import effective_share
+from bm_quantum.samplers.source import Source
+
+WEIGHTS_ARE_OUT_OF_RANGE = "the model has outgrown the device's ranges"
+
+
+@dataclass(frozen=True)
+class SeededState:
+    supply: SupplyState
+    chains: Chains
+
+
+class SeededChains:
+    """Each batch of reads takes the place of up to half of the weighted chains, which go on locally."""
+
+    def __init__(self, chains: WeightedChains, supply: Supply) -> None:
+        self._chains, self._supply = chains, supply
+
+    def init(self) -> SeededState:
+        return SeededState(SupplyState(), self._chains.init())
+
+    def step(
+        self, state: SeededState, network: Network, batch: Batch, rng: np.random.Generator
+    ) -> tuple[SeededState, np.ndarray, Report]:
+        chains = self._chains.updated(state.chains, network, batch, rng)
+        supply = state.supply
+        notes: dict[str, Any] = {}
+        if self._supply.is_due(supply):
+            supply, draws, notes = self._supply.submit(supply, network, rng)
+            if draws is not None:
+                chains = admit(chains, draws.states, draws.num_reads, len(chains.log_weights) // 2, rng)
+        chains, moments, _ = self._chains.swept(chains, network, rng)
+        state = SeededState(replace(supply, step=supply.step + 1), chains)
+        return state, moments, Report(chains.states, notes, is_new_batch=bool(notes))
+
+    def restart(self, state: SeededState) -> SeededState:
+        return replace(state, chains=self._chains.restart(state.chains))
+
+
+@dataclass(frozen=True)
+class ReadsState:
+    """The batch that is in use.
+
+    Attributes:
+        reads: The latest batch, packed, or none once it is used up.
+        free_energies: The reads', at the parameters that they were drawn from.
+        anchor: The model's parameters when the batch arrived.
+    """
+
+    supply: SupplyState
+    reads: np.ndarray
+    free_energies: np.ndarray
+    anchor: np.ndarray
+    weight_limit: float | None = None
+
+
+class ReweightedReads:
+    """The reads alone, never swept. Importance weights let a batch serve many updates.
+
+    A batch is used up once the model has moved too far for it, and updates then wait for the next. Even weights
+    cannot show that alone, since they say nothing of the states that no read has. The data's rows see those.
+    """
+
+    def __init__(self, graph: Graph, supply: Supply) -> None:
+        self._topology, self._supply = graph.topology, supply
+        # The more units are summed out, the more even the weights are, and the less a rare unit is missed.
+        summed = unlinked_units(graph.topology, np.ones(len(graph.labels), bool))
+        self._free_energy = FreeEnergy(graph.topology, summed)
+        self._count = MomentCounter(graph.topology, summed)
+        self._row_free_energy = FreeEnergy(graph.topology, unlinked_units(graph.topology, graph.is_hidden))
+
+    def init(self) -> ReadsState:
+        num_parameters = self._topology.num_units + self._topology.num_links
+        return ReadsState(SupplyState(), no_states(self._topology.num_units), np.zeros(0), np.zeros(num_parameters))
+
+    def step(
+        self, state: ReadsState, network: Network, batch: Batch, rng: np.random.Generator
+    ) -> tuple[ReadsState, np.ndarray | None, Report]:
+        notes: dict[str, Any] = {}
+        if self._supply.is_due(state.supply):
+            state, notes = self._with_new_reads(state, network, rng)
+        state = replace(state, supply=replace(state.supply, step=state.supply.step + 1))
+        report = Report(state.reads, notes, bool(notes), state.weight_limit, state.supply.end_reason)
+        if not len(state.reads):
+            return state, None, report
+
+        log_weights = state.free_energies - self._free_energy(network, state.reads)[: len(state.free_energies)]
+        weights = np.exp(log_weights - log_weights.max())
+        share = notes["effective_share"] = float(effective_share(weights))
+        if share < defaults.LEAST_EFFECTIVE_SHARE and report.is_new_batch:
+            return self.restart(state), None, report._replace(stop_reason=WEIGHTS_ARE_OUT_OF_RANGE)
+        if share < defaults.LEAST_EFFECTIVE_SHARE or self._distance(state, network, batch) > defaults.REACH_OF_A_BATCH:
+            return self.restart(state), None, report
+        return state, self._count(network, state.reads, weights), report
+
+    def restart(self, state: ReadsState) -> ReadsState:
+        return replace(state, reads=state.reads[:0], free_energies=np.zeros(0))
+
+    def _with_new_reads(
+        self, state: ReadsState, network: Network, rng: np.random.Generator
+    ) -> tuple[ReadsState, dict[str, Any]]:
+        # Weights are bounded at every step, so what is left to shrink is slight, and reweighting undoes it.
+        share_that_fits, weight_limit = self._supply.limits(network, rng)
+        submitted = network.scaled(share_that_fits)
+        supply, draws, notes = self._supply.submit(state.supply, submitted, rng)
+        if draws is None:
+            return self.restart(replace(state, supply=supply)), notes
+        free_energies = self._free_energy(submitted, draws.states)[: draws.num_reads]
+        return ReadsState(supply, draws.states, free_energies, network.parameters, weight_limit), notes
+
+    def _distance(self, state: ReadsState, network: Network, batch: Batch) -> float:
+        """The spread, over the data's rows, of the change in log p since the reads were drawn."""
+        anchor = Network(self._topology, state.anchor)
+        change = self._row_free_energy(anchor, batch.states) - self._row_free_energy(network, batch.states)
+        return float(change.std())
+
+
+class FreshReads:
+    """New reads for every gradient, for an optimiser that is not ours and so cannot wait for them. It has no state."""
+
+    def __init__(self, graph: Graph, source: Source, num_reads: int) -> None:
+        self._labels, self._source, self._num_reads = graph.labels, source, num_reads
+        self._count = MomentCounter(graph.topology)
+
+    def init(self) -> None:
+        return None
+
+    def step(
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator
+    ) -> tuple[None, np.ndarray, Report]:
+        draws = self._source.draw(network, self._labels, self._num_reads, rng)
+        return None, self._count(network, draws.states, np.ones(draws.num_reads)), Report(draws.states, {})
+
+    def restart(self, state: None) -> None:
+        return None

@@ -1,0 +1,104 @@
+"""Batches of reads from a costly sampler: when to ask for one, what it says of the device, and when to stop."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.errors import BudgetError
+from bm_quantum.kernels.network import Network
+from bm_quantum.learning import defaults
+from bm_quantum.model.conversions import to_bqm
+from bm_quantum.model.graph import Graph
+from bm_quantum.samplers.samplesets import Draws
+from bm_quantum.samplers.source import Source
+
+BUDGET_IS_SPENT = "the budget is spent"
+READS_IGNORE_THE_PROBLEM = "the device's reads do not depend on the problem"
+_RAW_DIAGNOSTICS = (
+    "beta",
+    "beta_stderr",
+    "requested_beta",
+    "device_beta",
+    "chain_break_fraction",
+    "broken_read_fraction",
+    "mended_reads",
+    "cooling_sweeps",
+)
+
+
+@dataclass(frozen=True)
+class SupplyState:
+    """How far the submissions have got.
+
+    Attributes:
+        step: How many steps have begun.
+        unrelated_batches: How many batches in a row have had nothing to do with the problem.
+        end_reason: Why nothing more will be submitted, if that came before the plan's end.
+    """
+
+    step: int = 0
+    submissions: int = 0
+    next_submission: int = 0
+    unrelated_batches: int = 0
+    end_reason: str | None = None
+
+
+class Supply:
+    """Spreads `submissions` batches of `num_reads` evenly over the first `span` steps."""
+
+    def __init__(self, graph: Graph, source: Source, submissions: int, num_reads: int, span: int) -> None:
+        self._labels, self._source = graph.labels, source
+        self._submissions, self._num_reads, self._span = submissions, num_reads, span
+
+    def is_due(self, state: SupplyState) -> bool:
+        has_more = state.end_reason is None and state.submissions < self._submissions
+        return has_more and state.next_submission <= state.step < self._span
+
+    def limits(self, network: Network, rng: np.random.Generator) -> tuple[float, float | None]:
+        """The share of the network that fits the device's ranges, and the largest weight that does."""
+        meter = self._source.meter
+        if meter is None:
+            return 1.0, None
+        try:
+            headroom, weight_limit = meter.headroom(to_bqm(network, self._labels), rng, **self._source.options)
+        except BudgetError:
+            return 1.0, None  # a new probe is past the budget, and `submit` will find the same
+        return min(1.0, headroom), weight_limit
+
+    def submit(
+        self, state: SupplyState, network: Network, rng: np.random.Generator
+    ) -> tuple[SupplyState, Draws | None, dict[str, Any]]:
+        """The next state, the reads if they are of any use, and notes on them for the history."""
+        try:
+            draws = self._source.draw(network, self._labels, self._num_reads, rng, at_most=True)
+        except BudgetError:
+            # Faults or a new layout took what was planned for the last batches.
+            if not state.submissions:
+                raise
+            return replace(state, end_reason=BUDGET_IS_SPENT), None, {"submissions_ended": BUDGET_IS_SPENT}
+        pause = (self._span - state.step) // (self._submissions - state.submissions)
+        notes = {"submissions": state.submissions + 1, "reads": draws.num_reads} | self._diagnostics(draws.info)
+        unrelated_batches = state.unrelated_batches + 1 if _is_unrelated(notes) else 0
+        state = SupplyState(state.step, state.submissions + 1, state.step + pause, unrelated_batches)
+        if unrelated_batches >= defaults.MOST_UNRELATED_BATCHES:
+            state = replace(state, end_reason=READS_IGNORE_THE_PROBLEM)
+            notes["submissions_ended"] = READS_IGNORE_THE_PROBLEM
+        return state, None if unrelated_batches else draws, notes
+
+    def _diagnostics(self, info: dict[str, Any]) -> dict[str, Any]:
+        """Of the reads as the device gave them, before any local work."""
+        meter = self._source.meter
+        if meter is None:
+            return {}
+        notes = {name: info[name] for name in _RAW_DIAGNOSTICS if name in info}
+        notes |= {f"fit_{name}": value for name, value in info.get("fit", {}).items()}
+        return notes | {"qpu_seconds": meter.spent - self._source.spent_before}
+
+
+def _is_unrelated(notes: dict[str, Any]) -> bool:
+    """Reads that ignore the problem have β = 0. Faithful ones have the β that was asked for."""
+    if notes.get("beta") is None:
+        return False
+    highest_plausible_beta = notes["beta"] + 3 * notes["beta_stderr"]
+    return bool(highest_plausible_beta < defaults.LEAST_USEFUL_BETA * notes["requested_beta"])

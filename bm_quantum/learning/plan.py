@@ -1,0 +1,187 @@
+"""The parts of a run, put together from its recipe, and the state that they start in."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.kernels.network import Network
+from bm_quantum.learning import defaults
+from bm_quantum.learning.controllers.convergence import Convergence, ConvergenceState
+from bm_quantum.learning.controllers.penalty import PenaltyState, PenaltyTuner
+from bm_quantum.learning.controllers.rollback import Candidate, Rollback, RollbackState
+from bm_quantum.learning.controllers.search import Search, SearchState
+from bm_quantum.learning.controllers.step_size import StepSize, StepSizeState
+from bm_quantum.learning.optimiser import Adam, AdamState
+from bm_quantum.learning.phases.base import FreePhase, no_states
+from bm_quantum.learning.phases.chains import WeightedChains
+from bm_quantum.learning.phases.clamped import ClampedPhase
+from bm_quantum.learning.phases.contrastive import ContrastiveDivergence
+from bm_quantum.learning.phases.exact import ExactMoments
+from bm_quantum.learning.phases.reads import ReweightedReads, SeededChains
+from bm_quantum.learning.phases.supply import Supply
+from bm_quantum.learning.phases.tempered import TemperedChains
+from bm_quantum.learning.recipe import Method, Penalty, Recipe
+from bm_quantum.learning.rounds import Purpose, plan_rounds
+from bm_quantum.learning.rows import Rows
+from bm_quantum.learning.scoring import Scorer
+from bm_quantum.learning.start import IndependentUnits
+from bm_quantum.model.graph import Graph
+from bm_quantum.model.machine import BoltzmannMachine
+from bm_quantum.samplers.chains import GibbsSampler
+from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.source import Source
+
+
+@dataclass
+class Progress:
+    """The loop's own state.
+
+    Attributes:
+        notes: The latest diagnostics, for the next record in `history`.
+        is_overfit: When the tuning round ended, the model lost to independent units on the held-out rows.
+    """
+
+    rng: np.random.Generator
+    parameters: np.ndarray
+    step: int = 0
+    stop_reason: str | None = None
+    is_overfit: bool = False
+    notes: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class State:
+    """Each part's own state, under the part's name in `Plan`. A checkpoint is this, on disk.
+
+    No part sees another's state. Only the loop passes each one in, and puts the new one back.
+    """
+
+    loop: Progress
+    clamped: np.ndarray
+    clamped_in_tuning: np.ndarray
+    free: Any
+    optimiser: AdamState
+    step_size: StepSizeState
+    penalty: PenaltyState
+    scorer: np.ndarray
+    rollback: RollbackState
+    convergence: ConvergenceState | None
+    search: SearchState | None
+
+
+class Plan:
+    """The fixed parts of a run. The same arguments give the same parts, which is how a run resumes.
+
+    Args:
+        is_piece: The run is one of a series on pieces of the data, so it holds nothing out and never settles.
+
+    Attributes:
+        split: The rows that the tuning round trains on and those that it holds out, if there is such a round.
+    """
+
+    def __init__(
+        self,
+        model: BoltzmannMachine,
+        rows: Rows,
+        validation: Rows | None,
+        source: Source,
+        recipe: Recipe,
+        rng: np.random.Generator,
+        *,
+        is_piece: bool = False,
+    ) -> None:
+        graph = model.graph
+        self.model, self.rows, self.validation, self.recipe, self.is_piece = model, rows, validation, recipe, is_piece
+        self._scoring_seed = int(rng.integers(2**63))
+        self.rounds = plan_rounds(recipe, is_piece=is_piece)
+        self.steps = self.rounds[-1].stop
+        self.planned_steps = self.steps - (0 if is_piece else recipe.most_steps - recipe.steps)
+        self.independent = IndependentUnits(graph, rows)
+
+        self.split, held_out = None, validation if recipe.penalty is Penalty.VALIDATION else None
+        self.clamped = self.clamped_in_tuning = ClampedPhase(graph, rows, recipe.batch_size, rng)
+        if any(each.purpose is Purpose.TUNING for each in self.rounds):
+            self.split = kept, held_out = rows.split(defaults.held_out_share(rows.size), rng)
+            self.clamped_in_tuning = ClampedPhase(graph, kept, recipe.batch_size, rng)
+        self.free = free_phase(graph, source, recipe)
+        self.optimiser = Adam(graph.topology, self.independent.pseudo_counts, recipe.l1)
+
+        self.step_size = StepSize(graph, recipe.reach)
+        self.penalty = None
+        if held_out is not None:
+            held_out_phase = ClampedPhase(graph, held_out, recipe.batch_size, rng)
+            self.penalty = PenaltyTuner(held_out_phase, recipe.l2, defaults.tuning_interval(recipe.steps // 2))
+        self.rollback = Rollback(len(graph.labels), recipe.l1, defaults.PATIENCE * self.planned_steps)
+        self.convergence = None
+        if recipe.checks_convergence and not is_piece:
+            self.convergence = Convergence(len(model.network.parameters), rows.size, recipe.l1)
+        self.search = Search(graph) if recipe.search and not is_piece else None
+
+    @cached_property
+    def steps_between_records(self) -> int:
+        return max(1, self.planned_steps // defaults.RECORDS)
+
+    @cached_property
+    def steps_between_scores(self) -> int:
+        is_small = Enumeration(self.model.network).work <= defaults.scoring_work(1, self.recipe.step_work)
+        fewest = defaults.STEPS_BETWEEN_EXACT_SCORES if is_small else defaults.STEPS_BETWEEN_ESTIMATES
+        return self.steps_between_records * math.ceil(fewest / self.steps_between_records)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """For the records along the way."""
+        return self._scorer(self.independent, self.rows, self.validation, self.steps_between_scores)
+
+    @cached_property
+    def final_scorer(self) -> Scorer:
+        """For the figures that the run ends with, which are worth more work."""
+        return self._scorer(self.independent, self.rows, self.validation, self.planned_steps)
+
+    def split_scorer(self) -> Scorer:
+        """For the end of the tuning round."""
+        assert self.split is not None
+        kept, held_out = self.split
+        return self._scorer(IndependentUnits(self.model.graph, kept), kept, held_out, self.planned_steps // 4 + 1)
+
+    def first_state(self, parameters: np.ndarray, rng: np.random.Generator) -> State:
+        """Until the loop has scored it, the start is taken to be as good as independent units."""
+        network = Network(self.model.graph.topology, parameters)
+        nothing = no_states(network.num_units)
+        return State(
+            loop=Progress(rng, parameters),
+            clamped=self.clamped.init(network, rng),
+            clamped_in_tuning=self.clamped_in_tuning.init(network, rng) if self.split else nothing,
+            free=self.free.init(),
+            optimiser=self.optimiser.init(self.independent.means),
+            step_size=self.step_size.init(),
+            penalty=self.penalty.init(network, rng) if self.penalty else PenaltyState(self.recipe.l2, nothing),
+            scorer=nothing,
+            rollback=self.rollback.init(Candidate(0, parameters, self.scorer.baseline)),
+            convergence=self.convergence.init() if self.convergence else None,
+            search=self.search.init(parameters) if self.search else None,
+        )
+
+    def _scorer(self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int) -> Scorer:
+        rng = np.random.default_rng(self._scoring_seed)
+        return Scorer(self.model, independent, rows, held_out, steps, self.recipe.step_work, rng)
+
+
+def free_phase(graph: Graph, source: Source, recipe: Recipe) -> FreePhase:
+    if recipe.method is Method.EXACT:
+        return ExactMoments()
+    if recipe.method is Method.READS:
+        return ReweightedReads(graph, Supply(graph, source, recipe.submissions, recipe.num_reads, recipe.steps))
+    sampler = source.sampler if source.capabilities.continues_chains else GibbsSampler()
+    if recipe.method is Method.CONTRASTIVE:
+        return ContrastiveDivergence(graph, sampler, recipe.num_chains, recipe.sweeps)
+    chains = WeightedChains(graph, sampler, recipe.num_chains, recipe.sweeps, recipe.step_work)
+    if recipe.method is Method.TEMPERED:
+        return TemperedChains(chains)
+    if recipe.method is Method.SEEDED:
+        span = max(recipe.submissions, int(defaults.SHARE_OF_STEPS_WITH_SUBMISSIONS * recipe.steps))
+        return SeededChains(chains, Supply(graph, source, recipe.submissions, recipe.num_reads, span))
+    return chains

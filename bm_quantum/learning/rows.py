@@ -1,0 +1,118 @@
+"""The rows that training sees: their weights, how many observations they are, and which to hold out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bm_quantum.data.coding import GAP
+from bm_quantum.errors import InputError
+from bm_quantum.model.parameters import real_array
+
+# Resampling with replacement gives a row more copies than this once in 270 times.
+_MOST_COPIES_BY_ACCIDENT = 4
+
+
+class Rows(NamedTuple):
+    """Coded visible rows.
+
+    Attributes:
+        weights: One for each row, on any scale, unless all count the same.
+        size: How many observations the rows stand for.
+    """
+
+    values: np.ndarray
+    weights: np.ndarray | None
+    size: float
+
+    @classmethod
+    def counted(cls, values: np.ndarray, counts: np.ndarray) -> "Rows":
+        return cls(values[counts > 0], counts[counts > 0], float(counts.sum()))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many observations each row stands for."""
+        if self.weights is None:
+            return np.ones(len(self.values))
+        return self.weights * (self.size / self.weights.sum())
+
+    def merged(self) -> "Rows":
+        """Each distinct row once."""
+        values = np.ascontiguousarray(self.values)
+        keys = values.view(f"V{values.shape[1]}").ravel()
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        return Rows.counted(values[firsts], np.bincount(groups, self.counts))
+
+    def thinned(self, most_rows: int, rng: np.random.Generator) -> "Rows":
+        """The rows themselves if they are few enough, or else a sample that is fair to their weights."""
+        if len(self.values) <= most_rows:
+            return self
+        order = rng.permutation(len(self.values))
+        edges = np.cumsum(self.counts[order])
+        evenly_spaced = (np.arange(most_rows) + rng.random()) / most_rows
+        chosen, counts = np.unique(order[np.searchsorted(edges, evenly_spaced * edges[-1])], return_counts=True)
+        return Rows.counted(self.values[chosen], counts.astype(np.float64))
+
+    def column_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each column, how many observations have it on, and how many have it at all."""
+        if self.weights is None:
+            return np.count_nonzero(self.values > 0, axis=0), np.count_nonzero(self.values >= 0, axis=0)
+        return np.einsum("r,rc->c", self.counts, self.values > 0), np.einsum("r,rc->c", self.counts, self.values >= 0)
+
+    def is_designed(self) -> bool:
+        """Whether the rows are a whole set of patterns, such as all the bars and stripes, and not a sample.
+
+        A sample of distinct rows all but never has every column on equally often.
+        """
+        first_two_columns = (self.values[:, :2] > 0).T * self.counts
+        if np.ptp(first_two_columns.sum(axis=1)) > 1e-6:
+            return False
+        on, known = self.column_counts()
+        is_balanced = np.ptp(on) < 1e-6 and np.allclose(known, self.size)
+        return bool(is_balanced and np.ptp(self.merged().counts) < 1e-6)
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
+        """Rows to train on, and about `share` of the observations to hold out. Neither is empty.
+
+        A pattern with few copies goes wholly to one side: they may be one observation repeated, and would then
+        flatter the model. A common pattern would recur in new data too, so its copies are shared out by chance.
+        """
+        distinct = self.merged()
+        counts = distinct.counts
+        is_common = counts > _MOST_COPIES_BY_ACCIDENT + 1e-6
+        held = np.zeros(len(counts))
+        whole_counts = np.floor(counts[is_common] + 1e-6).clip(max=2**53).astype(np.int64)
+        held[is_common] = rng.binomial(whole_counts, share)
+        rare = rng.permutation(np.flatnonzero(~is_common))
+        midpoints = np.cumsum(counts[rare]) - counts[rare] / 2
+        chosen = rare[midpoints < share * counts[rare].sum()]
+        held[chosen] = counts[chosen]
+        if not 0 < held.sum() < self.size - 1e-6:
+            held = share * counts  # too few patterns to part with any
+        kept = np.where(counts - held > 1e-9 * counts, counts - held, 0)
+        return Rows.counted(distinct.values, kept), Rows.counted(distinct.values, held)
+
+
+def informative_rows(values: np.ndarray, row_weights: Any = None) -> Rows:
+    """Without the rows that are wholly empty or weigh nothing, whose likelihood no model can change."""
+    kept = values.max(axis=1, initial=GAP) != GAP
+    if row_weights is not None:
+        weights = real_array(row_weights, "row_weights")
+        if weights.shape != (len(values),) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+            raise InputError(f"row_weights must be {len(values)} finite numbers, 0 or more and not all zero.")
+        kept &= weights / weights.max() > 1e-30
+    if not kept.any():
+        raise InputError("Every value in the data is missing; give at least one row with values.")
+    values = values if kept.all() else values[kept]
+    if row_weights is None:
+        return Rows(values, None, len(values))
+    return Rows(values, weights[kept] / weights.max(), _observations(weights[kept]))
+
+
+def _observations(weights: np.ndarray) -> float:
+    """Whole weights are counts, and so are whole multiples of the smallest. Otherwise a typical row counts once."""
+    for unit in (1.0, weights.min()):
+        with np.errstate(over="ignore"):
+            counts = weights / unit
+        if counts.min() > 0.5 and counts.max() < 2**40 and np.abs(counts - counts.round()).max() < 1e-6:
+            return float(counts.round().sum())
+    return float((weights / np.median(weights)).sum())

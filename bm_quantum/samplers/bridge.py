@@ -1,0 +1,141 @@
+"""Draws and log Z from hints: states that lie in the model's modes, though in the wrong proportions.
+
+Annealing from coin flips misses narrow modes. Here a mixture q of independent units is fitted to the hints, and
+a population drawn from q is annealed to the model. The density of q is known, so importance weights set each
+mode's share. The hints only have to find the modes.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.free_energy import rough_energies
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.network import Network
+from bm_quantum.samplers.annealing import Annealed, follow, pooled
+from bm_quantum.samplers.mixture import Mixture, fit_mixture, independent_biases, mean_field_biases
+
+# Half way, modes that q fits badly have little weight, and resampling would lose them. Islands of chains that
+# start in different components compete only at the end.
+_ISLANDS = 16
+_SWEEPS_PER_TEMPERATURE = 2
+# Scouts then cost about half as much as a short bridge. With a third as many they found little.
+_SWEEPS_OF_A_SCOUT = 40
+# With its known values held, a row is nearly always close to independent units, so a short way will do.
+_SWEEPS_TO_SETTLE_A_ROW, _STRIDE_OF_A_ROW, _MOST_STEPS_OF_A_ROW = 12, 0.3, 24
+
+
+def bridge(
+    network: Network,
+    hints: np.ndarray,
+    num_blocks: int,
+    rng: np.random.Generator,
+    *,
+    components: int,
+    stride: float,
+    most_steps: float = math.inf,
+) -> Annealed:
+    """Anneal a new population to the network. Its one log ratio is an estimate of log Z.
+
+    Args:
+        hints: Packed states.
+        num_blocks: The size of the population.
+        components: The most that the mixture may have.
+        stride, most_steps: As in `follow`.
+    """
+    mixture = fit_mixture(network, np.concatenate([hints, _scouts(network, hints, rng)]), components)
+    num_chains = num_blocks * LANES
+    evenly_spaced = (np.arange(num_chains) + rng.random()) / num_chains
+    starts = (evenly_spaced * len(mixture.log_norms)).astype(np.uint32)
+    states = np.zeros((num_blocks, network.num_units), np.uint64)
+    gibbs.sweep(network, states, rng, beta=0.0, base=mixture.biases, components=starts)
+    path = _MixturePath(network, mixture, rng)
+    run = follow(path, states, rng, stride=stride, populations=_ISLANDS, longest_step=stride / 2, most_steps=most_steps)
+    return pooled(run, rng)
+
+
+def bridge_rows(network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
+    """Estimate each row's log Σ exp(−E) over its negative values, from independent units fitted to that row."""
+    states, free, owners = copies_of_rows(rows, copies, rng)
+    gibbs.sweep(network, states, rng, _SWEEPS_TO_SETTLE_A_ROW, warm_up=_SWEEPS_TO_SETTLE_A_ROW // 2, free=free)
+    is_unknown = (rows < 0).T
+    biases = mean_field_biases(network, states, owners) * is_unknown
+    gibbs.sweep(network, states, rng, beta=0.0, free=free, base=biases, components=owners)
+    path = _RowPath(network, biases, owners, free, rng)
+    populations = len(owners) // copies
+    run = follow(path, states, rng, stride=_STRIDE_OF_A_ROW, populations=populations, most_steps=_MOST_STEPS_OF_A_ROW)
+    log_norms = (np.logaddexp(0, biases) * is_unknown).sum(axis=0, dtype=np.float64)
+    return run.log_ratios[: len(rows)] + log_norms
+
+
+def copies_of_rows(
+    rows: np.ndarray, copies: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Chains for each row, with coin flips for its negative values; which bits those are; and each chain's row."""
+    num_blocks = bits.count_blocks(len(rows) * copies)
+    owners = np.minimum(np.arange(num_blocks * LANES) // copies, len(rows) - 1)
+    free = bits.take(bits.pack(rows < 0), owners)
+    coin_flips = bits.random_states(num_blocks, rows.shape[1], rng)
+    states = bits.take(bits.pack(rows), owners) | (coin_flips & free)
+    return states, free, owners.astype(np.uint32)
+
+
+def _scouts(network: Network, hints: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A block of chains, cooled quickly from independent units, to find modes that no hint lies in."""
+    base = independent_biases(bits.means(hints))
+    scouts = hints[:1].copy()
+    gibbs.sweep(network, scouts, rng, _SWEEPS_OF_A_SCOUT, warm_up=_SWEEPS_OF_A_SCOUT, base=base)
+    return scouts
+
+
+@dataclass(frozen=True)
+class _MixturePath:
+    """p_t(x) ∝ Σ_k q(k, x)^(1 − t) · (exp(−E(x)) / K)^t. Given its component k, a chain takes plain sweeps."""
+
+    network: Network
+    mixture: Mixture
+    rng: np.random.Generator
+
+    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
+        nearest, shortfalls = self.mixture.log_joints(states)
+        target = -rough_energies(self.network, states) - math.log(len(shortfalls))
+
+        def at(t: float) -> np.ndarray:
+            others = np.log(_odds(shortfalls, t).sum(axis=0))
+            return (1 - t) * nearest + others + t * target
+
+        return at
+
+    def move(self, states: np.ndarray, t: float) -> None:
+        edges = _odds(self.mixture.log_joints(states)[1], t).cumsum(axis=0)
+        picks = edges[-1] * self.rng.random(edges.shape[1], np.float32)
+        components = (edges[:-1] < picks).sum(axis=0, dtype=np.uint32)
+        base = self.mixture.biases
+        gibbs.sweep(self.network, states, self.rng, _SWEEPS_PER_TEMPERATURE, beta=t, base=base, components=components)
+
+
+def _odds(shortfalls: np.ndarray, t: float) -> np.ndarray:
+    """Of each component against a chain's nearest. The floor keeps clear of denormal numbers, which are slow."""
+    return np.exp(np.maximum(np.float32(1 - t) * shortfalls, -60))
+
+
+@dataclass(frozen=True)
+class _RowPath:
+    """From each row's own column of `biases` to the network, with the row's known values held."""
+
+    network: Network
+    biases: np.ndarray
+    owners: np.ndarray
+    free: np.ndarray
+    rng: np.random.Generator
+
+    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
+        start = np.einsum("cu,cu->c", bits.unpack(states), self.biases.T[self.owners])
+        change = -rough_energies(self.network, states) - start
+        return lambda t: t * change
+
+    def move(self, states: np.ndarray, t: float) -> None:
+        gibbs.sweep(self.network, states, self.rng, beta=t, free=self.free, base=self.biases, components=self.owners)

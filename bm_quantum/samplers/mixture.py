@@ -1,0 +1,81 @@
+"""A mixture of independent units, fitted to states that lie in a network's modes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.network import Network
+
+# No state is out of a component's reach, in case its few states have misled it.
+_LEAST_CHANCE = 1e-3
+_VALUES_PER_PASS = 2**22
+
+
+class Mixture(NamedTuple):
+    """Equally likely components.
+
+    Attributes:
+        biases: float32, shaped (units, components).
+        log_norms: What to take from each component's biases · x, to get log q(component, x).
+    """
+
+    biases: np.ndarray
+    log_norms: np.ndarray
+
+    def log_joints(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each chain's largest log q(component, x), and every component's shortfall from it as (components, chains)."""
+        joints = gibbs.linear_sums(self.biases.T, states) - self.log_norms[:, None]
+        nearest = joints.max(axis=0)
+        return nearest.astype(np.float64), joints - nearest
+
+
+def independent_biases(means: np.ndarray) -> np.ndarray:
+    """Biases of unlinked units with about these means, but with no state out of reach."""
+    return logit(np.clip(means, 0.005, 0.995))
+
+
+def fit_mixture(network: Network, hints: np.ndarray, most_components: int) -> Mixture:
+    """Cluster the hints around ones that are far apart, so that a rare mode gets a component too."""
+    first_guess = _mixture_of_clusters(network, hints, _nearest_of_far_apart_hints(hints, most_components))
+    return _mixture_of_clusters(network, hints, first_guess.log_joints(hints)[1].argmax(axis=0))
+
+
+def mean_field_biases(network: Network, states: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Independent units with the means of each cluster of chains, as float32 of shape (units, clusters).
+
+    A unit's chance given the rest stands in for its bit, since it has the same mean and less noise.
+    """
+    order = np.argsort(clusters, kind="stable")
+    _, firsts, sizes = np.unique(clusters[order], return_index=True, return_counts=True)
+    sorted_states = bits.take(states, order)
+    num_passes = math.ceil(states.size * LANES / _VALUES_PER_PASS)
+    spins = []
+    for units in np.array_split(np.arange(network.num_units), num_passes):
+        gaps = gibbs.fields(network, sorted_states, units)
+        spins.append(np.add.reduceat(np.tanh(gaps / 2), firsts, axis=1) / sizes)
+    means = (1 + np.concatenate(spins)) / 2
+    return logit(means.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)).astype(np.float32)
+
+
+def _mixture_of_clusters(network: Network, hints: np.ndarray, clusters: np.ndarray) -> Mixture:
+    biases = mean_field_biases(network, hints, clusters)
+    log_norms = np.log1p(np.exp(biases)).sum(axis=0, dtype=np.float64) + math.log(biases.shape[1])
+    return Mixture(biases, log_norms.astype(np.float32))
+
+
+def _nearest_of_far_apart_hints(hints: np.ndarray, num_centres: int) -> np.ndarray:
+    """Choose centres by farthest-first traversal (Gonzalez, 1985), and return the number of each hint's nearest."""
+    # Packed the other way, a word holds 64 units of one hint, and distances are counts of bits.
+    words = bits.pack(bits.unpack(hints).T)
+    distances = np.full(words.shape[1], hints.shape[1] + 1)
+    nearest = np.zeros(words.shape[1], np.intp)
+    for number in range(num_centres):
+        centre = words[:, distances.argmax(), None]
+        to_centre = np.bitwise_count(words ^ centre).sum(axis=0, dtype=np.int64)
+        nearest[to_centre < distances] = number
+        distances = np.minimum(distances, to_centre)
+    return nearest
