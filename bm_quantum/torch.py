@@ -87,7 +87,10 @@ class BoltzmannPrior(torch.nn.Module):
             )
         rows = rows.reshape(-1, rows.shape[-1]).to(self.biases.dtype)
         batch = self._batch(rows)
-        self._phase_state, model_moments, _ = self._phase.step(self._phase_state, self._network(), batch, self._rng)
+        # Nothing here could undo a collapse, so every step is careful.
+        self._phase_state, model_moments, _ = self._phase.step(
+            self._phase_state, self._network(), batch, self._rng, careful=True
+        )
         with torch.no_grad():
             states = self._with_hidden_units(rows)
             difference = torch.as_tensor(model_moments).to(states) - self._moments(states)

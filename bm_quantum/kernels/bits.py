@@ -38,6 +38,11 @@ def take(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
+def some_blocks(states: np.ndarray, most_blocks: int) -> np.ndarray:
+    """An even spread of at most that many blocks."""
+    return states[:: max(1, -(-len(states) // most_blocks))]
+
+
 def means(states: np.ndarray) -> np.ndarray:
     """The share of the chains in which each unit is on."""
     return np.bitwise_count(states).mean(axis=0) / LANES

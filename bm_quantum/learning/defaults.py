@@ -12,6 +12,7 @@ from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Topology
 from bm_quantum.learning.rows import Rows
 from bm_quantum.model.graph import Graph
+from bm_quantum.samplers.mixture import far_apart_centres
 
 # The length of a run
 
@@ -105,12 +106,8 @@ MOST_HARMLESS_SETBACKS = 4
 
 
 def tolerated_loss(log_likelihood: float, decay: float) -> float:
-    """Before a stretch is undone: a tenth of the likelihood once the rate has settled, and thirty times that at first.
-
-    At the full rate, modes that no chain has seen come and go, and renewal mends that by itself. Undoing each such
-    lapse would lose most of what is learnt. A runaway passes any such bound within a record or two.
-    """
-    return max(1.0, 0.1 * abs(log_likelihood)) * (1 + 30 * decay)
+    """Before a stretch is undone. At the full rate, the noise of a sound run costs up to a third of the likelihood."""
+    return max(10.0, abs(log_likelihood)) * (0.1 + 0.35 * decay)
 
 
 # Chains
@@ -119,17 +116,19 @@ def tolerated_loss(log_likelihood: float, decay: float) -> float:
 SWEEPS_TO_SETTLE_A_ROW, SWEEPS_PER_VISIT_TO_A_ROW = 16, 3
 # Exact moments are used up to the work of the chains that they replace.
 WORK_OF_QUICK_EXACT_MOMENTS = 50_000
-# Under full weights the optimiser satisfies the gradient by reweighting the chains that it has, and the chains stop
-# exploring. A third still damps the swings between modes. After a setback, weights count in full.
+# The shares of a run, and of a round, before and after which steps are careful. By then the rate is a twelfth.
+CAREFUL_UNTIL, CAREFUL_FROM = 0.08, 0.8
+# Under full weights the optimiser satisfies the gradient by reweighting the chains that it has, and they stop
+# exploring. A third still damps the swings between modes.
 WEIGHT_POWER = 1 / 3
 # Log weights of this spread leave 1/e of the chains effective.
 MOST_WEIGHT_SPREAD = 1.0
-# Renewal takes this much work for each unit that steps take.
-SHARE_FOR_RENEWAL = 0.5
-# Many rough bridges renew more than a few fine ones. The first is all that the chains have, so it is finer.
-RENEWAL_STRIDE, FIRST_STRIDE, STEPS_TO_FIRST_RENEWAL = 0.6, 0.25, 20
-# A bridge has 16 chains on each island. A short one takes about this many temperatures, and a hopeless one is cut.
-BLOCKS_OF_A_BRIDGE, STEPS_OF_A_SHORT_BRIDGE, MOST_STEPS_OF_A_BRIDGE = 4, 8, 200
+# Many rough bridges renew more than a few fine ones.
+RENEWAL_STRIDE = 0.6
+# A short bridge takes about this many temperatures, and a hopeless one is cut.
+STEPS_OF_A_SHORT_BRIDGE, MOST_STEPS_OF_A_BRIDGE = 8, 200
+# With fewer components a bridge misses modes. With more, and no clusters to need them, its islands are too small.
+FEWEST_COMPONENTS, MOST_COMPONENTS = 32, 256
 # For the tempering sampler. The swap rates of this many steps are steady enough to space the rungs by.
 RUNGS, STEPS_BETWEEN_LADDER_TUNINGS = 8, 200
 
@@ -150,23 +149,43 @@ def sweeps(topology: Topology, chains: int, sweep_cost: int) -> int:
     return int(np.clip(WORK_AROUND_A_STEP / 4 / work_of_a_sweep, 2, 8))
 
 
-def mixture_components(is_careful: bool) -> int:
-    """Each has 16 hints to be fitted to. A setback suggests more modes than that, which matters more."""
-    return 128 if is_careful else 32
+def share_for_renewal(careful: bool) -> float:
+    """Its work, for each unit that steps take. Careful steps have nothing else to explore by."""
+    return 1.0 if careful else 0.5
 
 
-def bridge_work(topology: Topology, components: int, num_steps: int) -> float:
+def components(rows: Rows) -> int:
+    """At least two for each cluster of rows, the spare ones being for modes that the data does not have.
+
+    Once far-apart centres have reached every cluster, the distance to the farthest row falls sharply.
+    """
+    some_rows = rows.values[:: len(rows.values) // (8 * MOST_COMPONENTS) + 1]
+    _, radii = far_apart_centres(some_rows, MOST_COMPONENTS)
+    # In a small sample it also falls as the rows run out.
+    most_clusters = MOST_COMPONENTS if rows.is_designed() else min(MOST_COMPONENTS, rows.size / 4)
+    falls_at = [
+        count
+        for count in (32, 64, 128, 256)
+        if count <= most_clusters and radii[count // 2 - 1] > 1.7 * radii[count - 1] + 4
+    ]
+    return min(MOST_COMPONENTS, 2 * max(falls_at, default=FEWEST_COMPONENTS // 2))
+
+
+def bridge_blocks(num_components: int) -> int:
+    """A batch's worth of chains, and at least four for each island."""
+    return bits.count_blocks(max(BATCH_SIZE, 4 * num_components))
+
+
+def bridge_work(topology: Topology, num_components: int, num_blocks: int, num_steps: int) -> float:
     """Each temperature has two sweeps, an energy, and the components' densities. Scouts and fitting cost six more."""
-    block_work = 3 * topology.sweep_work + 2 * components * (topology.num_units + 4 * LANES)
-    return (num_steps + 6) * (BLOCKS_OF_A_BRIDGE * block_work + WORK_AROUND_A_STEP / 2)
+    block_work = 3 * topology.sweep_work + 2 * num_components * (topology.num_units + 4 * LANES)
+    return (num_steps + 6) * (num_blocks * block_work + WORK_AROUND_A_STEP / 2)
 
 
 # Scores
 
 # An estimate costs about as much as this many steps, and an exact score of a small machine as much as the fewer.
 STEPS_BETWEEN_ESTIMATES, STEPS_BETWEEN_EXACT_SCORES = 40, 10
-# A missed mode flatters the model, so witnesses are given more components than renewal starts with.
-COMPONENTS_FOR_WITNESSES = 64
 # With validation rows, training stops after this share of its steps with no new best.
 PATIENCE = 0.4
 
@@ -188,8 +207,9 @@ def witness_stride(num_steps: int) -> float:
     return float(np.clip(2.5 / math.sqrt(num_steps), 0.02, 0.5))
 
 
-def witness_blocks(num_steps: int) -> int:
-    return BLOCKS_OF_A_BRIDGE * (2 if num_steps >= FEWEST_STEPS else 1)
+def witness_multiple(num_steps: int) -> int:
+    """A long run ends with twice as many witnesses."""
+    return 2 if num_steps >= FEWEST_STEPS else 1
 
 
 # The penalty

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.learning.controllers.convergence import exact_optimum
@@ -44,10 +45,11 @@ def judge(
 ) -> Candidate:
     """Score some parameters. The data's rows, and any free-running `chains`, hint at where the modes are."""
     network, rng = Network(plan.model.graph.topology, parameters), state.loop.rng
-    _, batch = plan.clamped.step(state.clamped, network, rng, 2 * defaults.BLOCKS_OF_A_BRIDGE)
+    num_blocks = defaults.bridge_blocks(plan.recipe.components)
+    _, batch = plan.clamped.step(state.clamped, network, rng, 2 * num_blocks)
     hints = batch.completed(network, rng)
     if chains is not None:
-        hints = np.concatenate([hints, chains[: defaults.BLOCKS_OF_A_BRIDGE]])
+        hints = np.concatenate([hints, bits.some_blocks(chains, num_blocks)])
     state.scorer, score = scorer.score(state.scorer, parameters, hints, rng)
     return Candidate(step, parameters, score)
 
@@ -60,7 +62,8 @@ def _learn(plan: Plan, state: State, current: Round, network: Network) -> tuple[
         (plan.clamped_in_tuning, state.clamped_in_tuning) if is_tuning else (plan.clamped, state.clamped)
     )
     data_moments, batch = clamped.step(row_chains, network, rng)
-    state.free, model_moments, report = plan.free.step(state.free, network, batch, rng)
+    careful = _needs_care(plan, state, current)
+    state.free, model_moments, report = plan.free.step(state.free, network, batch, rng, careful)
     progress.notes |= report.notes
     if model_moments is None:
         return network, report
@@ -89,6 +92,14 @@ def _learn(plan: Plan, state: State, current: Round, network: Network) -> tuple[
     probes = _probes(batch, report, progress.step)
     state.step_size, network = plan.step_size.update(state.step_size, network, proposed, probes, decay)
     return network, report
+
+
+def _needs_care(plan: Plan, state: State, current: Round) -> bool:
+    """At first, so that a setback has a sound model to show against; after one; and while a round settles."""
+    if plan.is_piece or state.rollback.setbacks:
+        return True
+    is_early = state.rollback.latest.step < defaults.CAREFUL_UNTIL * plan.planned_steps
+    return is_early or current.progress(state.loop.step) >= defaults.CAREFUL_FROM
 
 
 def _probes(batch: Batch, report: Report, step: int) -> np.ndarray:

@@ -167,7 +167,7 @@ class Plan:
 
     def _scorer(self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int) -> Scorer:
         rng = np.random.default_rng(self._scoring_seed)
-        return Scorer(self.model, independent, rows, held_out, steps, self.recipe.step_work, rng)
+        return Scorer(self.model, independent, rows, held_out, steps, self.recipe, rng)
 
 
 def free_phase(graph: Graph, source: Source, recipe: Recipe) -> FreePhase:
@@ -178,7 +178,7 @@ def free_phase(graph: Graph, source: Source, recipe: Recipe) -> FreePhase:
     sampler = source.sampler if source.capabilities.continues_chains else GibbsSampler()
     if recipe.method is Method.CONTRASTIVE:
         return ContrastiveDivergence(graph, sampler, recipe.num_chains, recipe.sweeps)
-    chains = WeightedChains(graph, sampler, recipe.num_chains, recipe.sweeps, recipe.step_work)
+    chains = WeightedChains(graph, sampler, recipe)
     if recipe.method is Method.TEMPERED:
         return TemperedChains(chains)
     if recipe.method is Method.SEEDED:

@@ -82,6 +82,7 @@ class Recipe:
         l1, l2: The penalties. A tuned l2 starts here and never falls below.
         search: Whether the run begins with a search among local optima.
         checks_convergence, finishes_exactly: Whether it is judged at `steps`, and then solved by L-BFGS.
+        components: How many the mixture has from which chains are bridged.
         step_work: The estimated work of one update, of which renewal and scoring take fixed shares.
     """
 
@@ -101,6 +102,7 @@ class Recipe:
     search: bool = False
     checks_convergence: bool = False
     finishes_exactly: bool = False
+    components: int = defaults.FEWEST_COMPONENTS
     step_work: float = 0.0
 
     @classmethod
@@ -155,6 +157,7 @@ def choose_recipe(
         learning_rate=settings.learning_rate or defaults.learning_rate(model.graph, recipe.steps),
         reach=settings.reach or (defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.REACH),
         search=settings.search,
+        components=defaults.components(rows),
         finishes_exactly=bool(recipe.checks_convergence and has_exact_moments and may_be_exact and is_small),
     )
 

@@ -11,11 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bm_quantum.inference.posterior import rough_log_masses
+from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
+from bm_quantum.learning.recipe import Recipe
 from bm_quantum.learning.rows import Rows
 from bm_quantum.learning.start import IndependentUnits
 from bm_quantum.model.machine import BoltzmannMachine
+from bm_quantum.samplers.annealing import pooled
 from bm_quantum.samplers.bridge import bridge
 from bm_quantum.samplers.exact import exact_method
 
@@ -51,7 +54,7 @@ class Scorer:
     """Its state is the packed witnesses.
 
     Args:
-        steps, step_work: The stretch of training that one score serves, of whose work it takes a share.
+        steps: The stretch of training that one score serves, of whose work it takes a share.
 
     Attributes:
         baseline: The score of independent units.
@@ -64,11 +67,11 @@ class Scorer:
         rows: Rows,
         held_out: Rows | None,
         steps: int,
-        step_work: float,
+        recipe: Recipe,
         rng: np.random.Generator,
     ) -> None:
-        self._model, self._steps = model, steps
-        self._most_work = defaults.scoring_work(steps, step_work)
+        self._model, self._steps, self._components = model, steps, recipe.components
+        self._most_work = defaults.scoring_work(steps, recipe.step_work)
         self._is_exact = exact_method(model.network, self._most_work) is not None
         sets = [rows] if held_out is None else [rows, held_out]
         self._samples = [part.thinned(defaults.rows_to_score(model.graph, part, self._most_work), rng) for part in sets]
@@ -90,15 +93,17 @@ class Scorer:
     ) -> tuple[np.ndarray, float, float]:
         if self._is_exact and (method := exact_method(network, self._most_work)):
             return witnesses, method.log_partition(), 0.0
+        num_blocks = defaults.bridge_blocks(self._components)
         run = bridge(
             network,
-            np.concatenate([hints, witnesses[:: max(1, len(witnesses) // defaults.BLOCKS_OF_A_BRIDGE)]]),
-            defaults.witness_blocks(self._steps),
+            np.concatenate([hints, bits.some_blocks(witnesses, num_blocks)]),
+            num_blocks * defaults.witness_multiple(self._steps),
             rng,
-            components=defaults.COMPONENTS_FOR_WITNESSES,
+            components=self._components,
             stride=defaults.witness_stride(self._steps),
             most_steps=max(defaults.MOST_STEPS_OF_A_BRIDGE, self._steps // 2),
         )
+        run = pooled(run, rng)
         return run.states, float(run.log_ratios[0]), run.stderr
 
 

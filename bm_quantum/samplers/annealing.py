@@ -127,7 +127,7 @@ def follow(
         log_weights += (log_density(t) - now).reshape(shape)
         peaks = log_weights.max(axis=1, keepdims=True)
         weights = np.exp(log_weights - peaks)
-        if t == 1 or effective_share(weights).min() < RESAMPLE_BELOW:
+        if t == 1 or effective_share(weights).mean() < RESAMPLE_BELOW:
             log_ratios += peaks[:, 0] + np.log(weights.mean(axis=1))
             chosen = resample(weights, rng)
             states, ancestors, log_weights = bits.take(states, chosen), ancestors[chosen], np.zeros(shape)

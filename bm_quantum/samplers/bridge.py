@@ -15,12 +15,9 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.free_energy import rough_energies
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
-from bm_quantum.samplers.annealing import Annealed, follow, pooled
+from bm_quantum.samplers.annealing import Annealed, follow
 from bm_quantum.samplers.mixture import Mixture, fit_mixture, independent_biases, mean_field_biases
 
-# Half way, modes that q fits badly have little weight, and resampling would lose them. Islands of chains that
-# start in different components compete only at the end.
-_ISLANDS = 16
 _SWEEPS_PER_TEMPERATURE = 2
 # Scouts then cost about half as much as a short bridge. With a third as many they found little.
 _SWEEPS_OF_A_SCOUT = 40
@@ -38,23 +35,25 @@ def bridge(
     stride: float,
     most_steps: float = math.inf,
 ) -> Annealed:
-    """Anneal a new population to the network. Its one log ratio is an estimate of log Z.
+    """Anneal new chains to the network. `pooled` turns them into plain draws and one estimate of log Z.
+
+    Each component starts an island of chains, which is a population of its own. Half way, modes that q fits badly
+    have little weight, and resampling among all the chains would lose them.
 
     Args:
         hints: Packed states.
-        num_blocks: The size of the population.
-        components: The most that the mixture may have.
+        num_blocks: How many chains there are in all.
+        components: A power of two that divides the number of chains.
         stride, most_steps: As in `follow`.
     """
     mixture = fit_mixture(network, np.concatenate([hints, _scouts(network, hints, rng)]), components)
-    num_chains = num_blocks * LANES
-    evenly_spaced = (np.arange(num_chains) + rng.random()) / num_chains
-    starts = (evenly_spaced * len(mixture.log_norms)).astype(np.uint32)
+    islands = np.repeat(np.arange(components, dtype=np.uint32), num_blocks * LANES // components)
     states = np.zeros((num_blocks, network.num_units), np.uint64)
-    gibbs.sweep(network, states, rng, beta=0.0, base=mixture.biases, components=starts)
+    gibbs.sweep(network, states, rng, beta=0.0, base=mixture.biases, components=islands)
     path = _MixturePath(network, mixture, rng)
-    run = follow(path, states, rng, stride=stride, populations=_ISLANDS, longest_step=stride / 2, most_steps=most_steps)
-    return pooled(run, rng)
+    return follow(
+        path, states, rng, stride=stride, populations=components, longest_step=stride / 2, most_steps=most_steps
+    )
 
 
 def bridge_rows(network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:

@@ -38,10 +38,31 @@ def independent_biases(means: np.ndarray) -> np.ndarray:
     return logit(np.clip(means, 0.005, 0.995))
 
 
-def fit_mixture(network: Network, hints: np.ndarray, most_components: int) -> Mixture:
+def fit_mixture(network: Network, hints: np.ndarray, components: int) -> Mixture:
     """Cluster the hints around ones that are far apart, so that a rare mode gets a component too."""
-    first_guess = _mixture_of_clusters(network, hints, _nearest_of_far_apart_hints(hints, most_components))
-    return _mixture_of_clusters(network, hints, first_guess.log_joints(hints)[1].argmax(axis=0))
+    nearest_centres, _ = far_apart_centres(bits.unpack(hints), components)
+    first_guess = _mixture_of(mean_field_biases(network, hints, nearest_centres))
+    biases = mean_field_biases(network, hints, first_guess.log_joints(hints)[1].argmax(axis=0))
+    # Where some clusters have come out empty, others serve twice.
+    return _mixture_of(biases[:, np.arange(components) % biases.shape[1]])
+
+
+def far_apart_centres(rows: np.ndarray, num_centres: int) -> tuple[np.ndarray, list[int]]:
+    """Choose centres among 0/1 rows by farthest-first traversal (Gonzalez, 1985).
+
+    Returns the number of each row's nearest centre and, after each centre, the distance to the farthest row.
+    """
+    # Packed the other way, a word holds 64 units of one row, and distances are counts of bits.
+    words = bits.pack(rows.T)
+    distances = np.full(len(rows), rows.shape[1] + 1)
+    nearest, radii, farthest = np.zeros(len(rows), np.intp), [], 0
+    for number in range(num_centres):
+        to_centre = np.bitwise_count(words ^ words[:, farthest, None]).sum(axis=0, dtype=np.int64)
+        nearest[to_centre < distances] = number
+        distances = np.minimum(distances, to_centre)
+        farthest = int(distances.argmax())
+        radii.append(int(distances[farthest]))
+    return nearest, radii
 
 
 def mean_field_biases(network: Network, states: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -61,21 +82,6 @@ def mean_field_biases(network: Network, states: np.ndarray, clusters: np.ndarray
     return logit(means.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)).astype(np.float32)
 
 
-def _mixture_of_clusters(network: Network, hints: np.ndarray, clusters: np.ndarray) -> Mixture:
-    biases = mean_field_biases(network, hints, clusters)
+def _mixture_of(biases: np.ndarray) -> Mixture:
     log_norms = np.log1p(np.exp(biases)).sum(axis=0, dtype=np.float64) + math.log(biases.shape[1])
-    return Mixture(biases, log_norms.astype(np.float32))
-
-
-def _nearest_of_far_apart_hints(hints: np.ndarray, num_centres: int) -> np.ndarray:
-    """Choose centres by farthest-first traversal (Gonzalez, 1985), and return the number of each hint's nearest."""
-    # Packed the other way, a word holds 64 units of one hint, and distances are counts of bits.
-    words = bits.pack(bits.unpack(hints).T)
-    distances = np.full(words.shape[1], hints.shape[1] + 1)
-    nearest = np.zeros(words.shape[1], np.intp)
-    for number in range(num_centres):
-        centre = words[:, distances.argmax(), None]
-        to_centre = np.bitwise_count(words ^ centre).sum(axis=0, dtype=np.int64)
-        nearest[to_centre < distances] = number
-        distances = np.minimum(distances, to_centre)
-    return nearest
+    return Mixture(np.ascontiguousarray(biases), log_norms.astype(np.float32))

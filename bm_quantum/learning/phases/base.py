@@ -52,9 +52,12 @@ class FreePhase(Protocol):
         """The state before the first step. This draws and spends nothing."""
 
     def step(
-        self, state: Any, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: Any, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[Any, np.ndarray | None, Report]:
-        """The next state, and the moments in the order of the parameters, or None if this step must go without."""
+        """The next state, and the moments in the order of the parameters, or None if this step must go without.
+
+        With `careful`, a phase that has the choice must not count on chains crossing between modes.
+        """
 
     def restart(self, state: Any) -> Any:
         """The state with which to go on once a stretch of training has been undone."""

@@ -1,10 +1,15 @@
 """The free phase from Markov chains that go on from step to step (Tieleman, 2008), with two additions.
 
 *Weights.* An update changes each chain's free energy by a known amount. Kept as an importance weight, that change
-moves mass between modes that no chain can cross, at once and with no lag (Carbone and others, 2023).
+moves mass between modes that no chain can cross, at once and with no lag.
 
 *Renewal.* Weights cannot find a mode that has no chain, and their errors add up. So independent draws regularly
-take the place of some chains: exact ones, or else a population bridged from the data and the chains themselves.
+come in: exact ones, or else chains bridged from the data's rows and the old chains.
+
+A *careful* step trusts only those two. Weights count in full, and each renewal replaces every chain. The bridge's
+islands are kept apart, so a mode keeps its chains however little mass it has for a while. That is right at any
+barrier. Otherwise chains live long and are only partly weighted, so that the gradient drives them over barriers.
+Where that works it learns faster, and the loop falls back on care where it does not.
 """
 
 import math
@@ -19,8 +24,9 @@ from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.learning.phases.base import Batch, Report, no_states
+from bm_quantum.learning.recipe import Recipe
 from bm_quantum.model.graph import Graph
-from bm_quantum.samplers.annealing import RESAMPLE_BELOW, effective_share, resample
+from bm_quantum.samplers.annealing import RESAMPLE_BELOW, Annealed, effective_share, pooled, resample
 from bm_quantum.samplers.bridge import bridge
 from bm_quantum.samplers.chains import ChainSampler
 from bm_quantum.samplers.enumeration import Enumeration
@@ -33,14 +39,14 @@ class Chains:
     Attributes:
         free_energies: Of the states, at the parameters under which they were last swept.
         steps_to_renewal: How long until independent draws next come in.
-        is_careful: There has been a setback, which shows that the chains cannot keep up by mixing.
+        islands: The chains form this many equal groups, and are resampled only within their own.
     """
 
     states: np.ndarray
     log_weights: np.ndarray
     free_energies: np.ndarray
     steps_to_renewal: int = 0
-    is_careful: bool = False
+    islands: int = 1
 
     @property
     def weights(self) -> np.ndarray:
@@ -48,17 +54,12 @@ class Chains:
 
 
 class WeightedChains:
-    """Chains that carry importance weights, and are renewed by independent draws.
+    """Chains that carry importance weights, are swept by `sampler`, and are renewed by independent draws."""
 
-    Args:
-        sampler: What sweeps the chains.
-        step_work: The work of a whole step of training, of which renewals take a fixed share.
-    """
-
-    def __init__(self, graph: Graph, sampler: ChainSampler, num_chains: int, sweeps: int, step_work: float) -> None:
-        self.topology, self.sampler, self.sweeps = graph.topology, sampler, sweeps
-        self.num_blocks = bits.count_blocks(num_chains)
-        self._step_work = step_work
+    def __init__(self, graph: Graph, sampler: ChainSampler, recipe: Recipe) -> None:
+        self.topology, self.sampler, self._recipe = graph.topology, sampler, recipe
+        self.num_blocks = bits.count_blocks(recipe.num_chains)
+        self._bridge_blocks = defaults.bridge_blocks(recipe.components)
         self._free_energy = FreeEnergy(graph.topology, leading_units(graph.topology))
         self._count = MomentCounter(graph.topology, graph.is_hidden if graph.hidden else ~graph.is_hidden)
 
@@ -66,69 +67,88 @@ class WeightedChains:
         return Chains(no_states(self.topology.num_units), np.zeros(0), np.zeros(0))
 
     def step(
-        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator
+        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[Chains, np.ndarray, Report]:
-        return self.swept(self.updated(chains, network, batch, rng), network, rng)
+        return self.swept(self.updated(chains, network, batch, rng, careful), network, rng)
 
     def restart(self, chains: Chains) -> Chains:
-        return replace(self.init(), is_careful=True)
+        return self.init()
 
-    def updated(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
+    def updated(
+        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+    ) -> Chains:
         """The population for new parameters, before any sweep."""
-        if not len(chains.states):
-            return self._first_population(chains, network, batch, rng)
-        chains = self._reweighted(chains, network, rng)
-        if chains.steps_to_renewal > 0:
-            return chains
-        draws, families, work = self._independent_draws(chains, network, batch, rng, defaults.RENEWAL_STRIDE)
-        # Draws of one family are worth a single chain, so a poor bridge does little harm.
-        renewed = admit(chains, draws, len(draws) * LANES, round(families), rng)
-        return replace(renewed, steps_to_renewal=self._steps_to_earn(work))
+        is_due = chains.steps_to_renewal <= 0
+        if is_due and (careful or not len(chains.states) or self._is_quick_to_enumerate(network)):
+            return self._replaced(chains, network, batch, rng, careful)
+        chains = self._reweighted(chains, network, 1.0 if careful else defaults.WEIGHT_POWER)
+        if not careful and chains.islands > 1:
+            chains = _merged(chains, self.num_blocks * LANES, rng)
+        chains = _resampled_if_uneven(chains, rng)
+        return self._partly_renewed(chains, network, batch, rng) if is_due else chains
 
     def swept(self, chains: Chains, network: Network, rng: np.random.Generator) -> tuple[Chains, np.ndarray, Report]:
         """Sweep the states in place, and count their moments."""
-        states, weights = chains.states, chains.weights
-        self.sampler.advance(network, states, rng, self.sweeps)
+        states = chains.states
+        self.sampler.advance(network, states, rng, self._recipe.sweeps)
         free_energies = self._free_energy(network, states)
-        chains = Chains(states, chains.log_weights, free_energies, chains.steps_to_renewal - 1, chains.is_careful)
-        return chains, self._count(network, states, weights), Report(states, {})
+        chains = Chains(states, chains.log_weights, free_energies, chains.steps_to_renewal - 1, chains.islands)
+        return chains, self._count(network, states, chains.weights), Report(states, {})
 
-    def _first_population(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
-        draws, _, _ = self._independent_draws(chains, network, batch, rng, defaults.FIRST_STRIDE)
-        num_chains = self.num_blocks * LANES
-        states = bits.take(draws, np.resize(rng.permutation(len(draws) * LANES), num_chains))
-        zeros = np.zeros(num_chains)
-        return Chains(states, zeros, zeros, defaults.STEPS_TO_FIRST_RENEWAL, chains.is_careful)
-
-    def _reweighted(self, chains: Chains, network: Network, rng: np.random.Generator) -> Chains:
+    def _reweighted(self, chains: Chains, network: Network, power: float) -> Chains:
         gains = chains.free_energies - self._free_energy(network, chains.states)
-        power = 1.0 if chains.is_careful else defaults.WEIGHT_POWER
-        # One long step must not leave all the weight to a few chains.
-        power = min(power, defaults.MOST_WEIGHT_SPREAD / max(gains.std(), 1e-300))
-        chains = replace(chains, log_weights=chains.log_weights + power * gains)
-        weights = chains.weights
-        if effective_share(weights) >= RESAMPLE_BELOW:
-            return chains
-        survivors = rng.permutation(resample(weights[None], rng))
-        return replace(chains, states=bits.take(chains.states, survivors), log_weights=np.zeros(len(survivors)))
+        # One long step must not leave all of an island's weight to a few chains.
+        spread = math.sqrt(gains.reshape(chains.islands, -1).var(axis=1).mean())
+        power = min(power, defaults.MOST_WEIGHT_SPREAD / max(spread, 1e-300))
+        log_weights = chains.log_weights + power * gains
+        return Chains(chains.states, log_weights, chains.free_energies, chains.steps_to_renewal, chains.islands)
 
-    def _independent_draws(
-        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, stride: float
-    ) -> tuple[np.ndarray, float, float]:
-        """Packed draws by the quicker method, how many of them are unrelated, and the work that they took."""
-        enumeration = Enumeration(network)
-        components = defaults.mixture_components(chains.is_careful)
-        if enumeration.work <= defaults.bridge_work(self.topology, components, defaults.STEPS_OF_A_SHORT_BRIDGE):
-            draws = enumeration.draw(self.num_blocks, rng)
-            return draws, len(draws) * LANES, enumeration.work + defaults.WORK_AROUND_A_STEP
-        num_blocks = defaults.BLOCKS_OF_A_BRIDGE
-        hints = np.concatenate([batch.completed(network, rng)[: 2 * num_blocks], chains.states[:num_blocks]])
-        most_steps = defaults.MOST_STEPS_OF_A_BRIDGE
-        run = bridge(network, hints, num_blocks, rng, components=components, stride=stride, most_steps=most_steps)
-        return run.states, run.families, defaults.bridge_work(self.topology, components, run.steps)
+    def _replaced(
+        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+    ) -> Chains:
+        if self._is_quick_to_enumerate(network):
+            enumeration = Enumeration(network)
+            zeros = np.zeros(self.num_blocks * LANES)
+            pause = self._steps_to_earn(enumeration.work + defaults.WORK_AROUND_A_STEP, careful)
+            return Chains(enumeration.draw(self.num_blocks, rng), zeros, zeros, pause)
+        num_blocks = self._bridge_blocks * math.ceil(self.num_blocks / self._bridge_blocks)
+        run, work = self._bridge(chains, network, batch, num_blocks, rng)
+        islands = len(run.log_ratios)
+        log_weights = np.repeat(run.log_ratios, num_blocks * LANES // islands)
+        return Chains(run.states, log_weights, np.zeros(len(log_weights)), self._steps_to_earn(work, careful), islands)
 
-    def _steps_to_earn(self, work: float) -> int:
-        return math.ceil(work / (defaults.SHARE_FOR_RENEWAL * self._step_work))
+    def _partly_renewed(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
+        """Draws of one family are worth a single chain, so a poor bridge does little harm."""
+        run, work = self._bridge(chains, network, batch, self._bridge_blocks, rng)
+        run = pooled(run, rng)
+        chains = admit(chains, run.states, len(run.states) * LANES, round(run.families), rng)
+        return replace(chains, steps_to_renewal=self._steps_to_earn(work, False))
+
+    def _bridge(
+        self, chains: Chains, network: Network, batch: Batch, num_blocks: int, rng: np.random.Generator
+    ) -> tuple[Annealed, float]:
+        """The new chains, and the work that they took."""
+        rows = batch.completed(network, rng)
+        hints = np.concatenate([bits.some_blocks(states, self._bridge_blocks) for states in (rows, chains.states)])
+        components, most_steps = self._recipe.components, defaults.MOST_STEPS_OF_A_BRIDGE
+        run = bridge(
+            network,
+            hints,
+            num_blocks,
+            rng,
+            components=components,
+            stride=defaults.RENEWAL_STRIDE,
+            most_steps=most_steps,
+        )
+        return run, defaults.bridge_work(self.topology, components, num_blocks, run.steps)
+
+    def _is_quick_to_enumerate(self, network: Network) -> bool:
+        steps = defaults.STEPS_OF_A_SHORT_BRIDGE
+        bridge_work = defaults.bridge_work(self.topology, self._recipe.components, self._bridge_blocks, steps)
+        return Enumeration(network).work <= bridge_work
+
+    def _steps_to_earn(self, work: float, careful: bool) -> int:
+        return math.ceil(work / (defaults.share_for_renewal(careful) * self._recipe.step_work))
 
 
 def admit(chains: Chains, draws: np.ndarray, num_draws: int, count: int, rng: np.random.Generator) -> Chains:
@@ -144,3 +164,22 @@ def admit(chains: Chains, draws: np.ndarray, num_draws: int, count: int, rng: np
     log_weights[places] = log_weights.max() + math.log(chains.weights.mean())
     states = bits.take(np.concatenate([chains.states, draws]), sources)
     return replace(chains, states=states, log_weights=log_weights)
+
+
+def _resampled_if_uneven(chains: Chains, rng: np.random.Generator) -> Chains:
+    """Each island keeps its total weight."""
+    log_weights = chains.log_weights.reshape(chains.islands, -1)
+    peaks = log_weights.max(axis=1, keepdims=True)
+    weights = np.exp(log_weights - peaks)
+    if effective_share(weights).mean() >= RESAMPLE_BELOW:
+        return chains
+    island_log_weights = peaks[:, 0] - peaks.max() + np.log(weights.mean(axis=1))
+    states = bits.take(chains.states, resample(weights, rng))
+    return replace(chains, states=states, log_weights=np.repeat(island_log_weights, weights.shape[1]))
+
+
+def _merged(chains: Chains, num_chains: int, rng: np.random.Generator) -> Chains:
+    """One island of equal chains."""
+    survivors = rng.permutation(resample(chains.weights[None], rng))[:num_chains]
+    zeros = np.zeros(num_chains)
+    return Chains(bits.take(chains.states, survivors), zeros, zeros, chains.steps_to_renewal)

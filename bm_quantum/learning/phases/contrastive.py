@@ -23,7 +23,7 @@ class ContrastiveDivergence:
         return None
 
     def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[None, np.ndarray, Report]:
         blocks = np.arange(max(self._num_blocks, len(batch.states))) % len(batch.states)
         weights = None if batch.weights is None else batch.weights.reshape(-1, LANES)[blocks].ravel()

@@ -14,7 +14,7 @@ class ExactMoments:
         return None
 
     def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[None, np.ndarray, Report]:
         _, moments = require_exact_method(network).log_partition_and_moments()
         return None, moments, Report(no_states(network.num_units), {})

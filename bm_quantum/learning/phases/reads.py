@@ -35,9 +35,9 @@ class SeededChains:
         return SeededState(SupplyState(), self._chains.init())
 
     def step(
-        self, state: SeededState, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: SeededState, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[SeededState, np.ndarray, Report]:
-        chains = self._chains.updated(state.chains, network, batch, rng)
+        chains = self._chains.updated(state.chains, network, batch, rng, careful)
         supply = state.supply
         notes: dict[str, Any] = {}
         if self._supply.is_due(supply):
@@ -89,7 +89,7 @@ class ReweightedReads:
         return ReadsState(SupplyState(), no_states(self._topology.num_units), np.zeros(0), np.zeros(num_parameters))
 
     def step(
-        self, state: ReadsState, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: ReadsState, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[ReadsState, np.ndarray | None, Report]:
         notes: dict[str, Any] = {}
         if self._supply.is_due(state.supply):
@@ -141,7 +141,7 @@ class FreshReads:
         return None
 
     def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[None, np.ndarray, Report]:
         draws = self._source.draw(network, self._labels, self._num_reads, rng)
         return None, self._count(network, draws.states, np.ones(draws.num_reads)), Report(draws.states, {})

@@ -39,19 +39,22 @@ class TemperedChains:
         return TemperedState(self._chains.init(), ladder, np.zeros(num_units))
 
     def step(
-        self, state: TemperedState, network: Network, batch: Batch, rng: np.random.Generator
+        self, state: TemperedState, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
     ) -> tuple[TemperedState, np.ndarray, Report]:
-        chains = self._chains.updated(state.chains, network, batch, rng)
+        chains = self._chains.updated(state.chains, network, batch, rng, careful)
         ladder, base = state.ladder, state.base
         if state.step % defaults.STEPS_BETWEEN_LADDER_TUNINGS == 0:
             ladder = ladder.retuned(defaults.RUNGS, defaults.RUNGS)
             base = independent_biases(bits.means(batch.completed(network, rng)))
+        # Careful chains may be more than the ladder is wide.
+        exchanged = chains.states[: self._chains.num_blocks]
         if state.step == 0:
-            ladder.states[:] = chains.states
-        ladder.states[-1] = chains.states
+            ladder.states[:] = exchanged
+        ladder.states[-1] = exchanged
         ladder.sweep(self._chains.sampler, network, rng, 1, base)
         ladder.swap(network, rng, base)
-        chains, moments, report = self._chains.swept(replace(chains, states=ladder.states[-1].copy()), network, rng)
+        exchanged[:] = ladder.states[-1]
+        chains, moments, report = self._chains.swept(chains, network, rng)
         notes = {"swap_rate": float(ladder.swap_rates.mean())}
         return TemperedState(chains, ladder, base, state.step + 1), moments, report._replace(notes=notes)
 
