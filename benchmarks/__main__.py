@@ -27,6 +27,10 @@ SUITES = {
     "robustness": "learning:robustness",
     "encoders": "learning:encoders",
     "retina": "learning:retina",
+    "hard-cases": "hard_cases:hard_cases",
+    "digits": "hard_cases:digits",
+    "tracking": "hard_cases:tracking",
+    "random-problems": "random_problems:random_problems",
     "partition": "learning:partition",
 }
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"

@@ -75,8 +75,8 @@ def learning_rate(graph: Graph, num_steps: int | None) -> float:
     A short run must go further with each step, and a long one can afford less noise. A run with no end has None.
     """
     degrees = np.diff(graph.topology.adjacency.starts).astype(np.float64)
-    typical_degree = (degrees**2).sum() / max(1.0, degrees.sum())
-    rate = (0.2 if graph.hidden else 0.12) / math.sqrt(max(9.0, typical_degree))
+    typical_degree = max(1.0, (degrees**2).sum() / max(1.0, degrees.sum()))
+    rate = min(0.08, 0.7 / math.sqrt(typical_degree)) if graph.hidden else min(0.04, 0.12 / math.sqrt(typical_degree))
     if num_steps is None:
         return rate
     usual_steps = min(max(num_steps, 2000), MOST_STEPS)
@@ -96,9 +96,9 @@ def adam_memory(updates: int) -> float:
 # The length of a step, in nats of spread
 
 # Chains that mix can follow steps this long, and large machines learn slowly with shorter ones.
-REACH = 3.0
+REACH = 2.0
 # Chains that do not mix need about 0.5, which two setbacks bring. Below the least, nothing would be learnt.
-SHRINK_AFTER_A_SETBACK, LEAST_REACH = 3.0, 0.03
+SHRINK_AFTER_A_SETBACK, LEAST_REACH = 2.0, 0.1
 # The spread is measured on 128 states, so it is noisy: the rate follows it slowly, and only a clear excess is cut.
 STEP_SIZE_GAIN, TOLERATED_EXCESS = 0.1, 1.5
 # This many setbacks bring the reach down to its least. If there are more, shorter steps were not the cure.
@@ -246,9 +246,14 @@ def tuning_gain(tunings: int) -> float:
     return float(np.clip(5 / (tunings + 1), 0.01, 0.1))
 
 
-# The search among local optima
+# Hidden units
 
-# Enough for each of a few units to be tried several times, and for a try to settle.
+# Live units' norms lie within a few times each other, and dead ones far below.
+NORM_OF_A_DEAD_UNIT = 0.05
+# A revived unit differs from its donor by this share of a weight, and has the rest of the round to find a role.
+SPREAD_BETWEEN_TWINS, REVIVE_UNTIL = 0.2, 0.6
+
+# In a search, enough for each of a few units to be tried several times, and for a try to settle.
 TRIES_OF_A_SEARCH, STEPS_PER_TRY = 36, 200
 # A try that is this much worse is still kept, so that the search can cross a plateau.
 LOSS_TOLERATED_IN_A_TRY = 0.05
@@ -259,6 +264,8 @@ LOSS_TOLERATED_IN_A_TRY = 0.05
 # Where reads alone drive learning, a batch serves up to this many updates, while this share of it is effective,
 # and until log p of the data's rows has changed with this spread. One update may take a tenth of that way.
 STEPS_PER_SUBMISSION, LEAST_EFFECTIVE_SHARE, REACH_OF_A_BATCH, REACH_WITH_READS = 100, 0.2, 2.0, 0.2
+# Each programming of a device has errors of its own, so the last few batches are used together.
+POOLED_BATCHES = 4
 # Where reads seed chains, the end of the run is local, so that a device's bias has time to wear off.
 SHARE_OF_STEPS_WITH_SUBMISSIONS = 0.7
 # A budget that cannot pay for this many batches is refused.
@@ -274,7 +281,7 @@ def submissions(graph: Graph, *, seeds_chains: bool) -> int:
     if seeds_chains:
         return 20 if graph.hidden else 6
     size = math.sqrt(graph.topology.num_units + graph.topology.num_links)
-    return round(max(20, 2.7 * size) if graph.hidden else max(8, 1.2 * size))
+    return round(max(20, 2.4 * size) if graph.hidden else max(8, 1.2 * size))
 
 
 def fair_price(programming_seconds: float) -> float:

@@ -129,6 +129,8 @@ def _record(plan: Plan, state: State, current: Round, report: Report, is_last: b
         record["undone"] = True
     elif plan.rollback.is_overfitting(state.rollback):
         progress.stop_reason = OVERFITTING
+    elif plan.revival and 0 < current.progress(progress.step) < defaults.REVIVE_UNTIL:
+        progress.parameters = plan.revival.update(progress.parameters, state.optimiser.centres, progress.rng)
 
 
 def _confirm_setback(plan: Plan, state: State, report: Report, decay: float) -> bool:

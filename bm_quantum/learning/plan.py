@@ -11,6 +11,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.learning.controllers.convergence import Convergence, ConvergenceState
 from bm_quantum.learning.controllers.penalty import PenaltyState, PenaltyTuner
+from bm_quantum.learning.controllers.revival import Revival
 from bm_quantum.learning.controllers.rollback import Candidate, Rollback, RollbackState
 from bm_quantum.learning.controllers.search import Search, SearchState
 from bm_quantum.learning.controllers.step_size import StepSize, StepSizeState
@@ -119,6 +120,7 @@ class Plan:
         self.convergence = None
         if recipe.checks_convergence and not is_piece:
             self.convergence = Convergence(len(model.network.parameters), rows.size, recipe.l1)
+        self.revival = Revival(graph) if graph.hidden and not is_piece else None
         self.search = Search(graph) if recipe.search and not is_piece else None
 
     @cached_property

@@ -46,6 +46,10 @@ class Rows(NamedTuple):
         """The rows themselves if they are few enough, or else a sample that is fair to their weights."""
         if len(self.values) <= most_rows:
             return self
+        # Few patterns may hide among many rows, and a look at some of them tells.
+        some = Rows(self.values[:most_rows], None, most_rows)
+        if len(some.merged().values) < most_rows / 2 and len((distinct := self.merged()).values) <= 4 * most_rows:
+            return distinct
         order = rng.permutation(len(self.values))
         edges = np.cumsum(self.counts[order])
         evenly_spaced = (np.arange(most_rows) + rng.random()) / most_rows
