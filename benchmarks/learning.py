@@ -87,7 +87,10 @@ def robustness(folder: Path) -> Iterator[Row]:
 def encoders(_: Path) -> Iterator[Row]:
     for size, hidden, published in [(4, 2, "every run"), (8, 3, "16 of 20 runs")]:
         model, patterns = encoder(size, hidden)
-        found = sum(len(set(codes(bmq.fit(model, patterns, seed=seed).model, patterns))) == size for seed in range(20))
+        found = sum(
+            len(set(codes(bmq.fit(model, patterns, search=True, seed=seed).model, patterns))) == size
+            for seed in range(20)
+        )
         yield {
             "Encoder": f"{size}-{hidden}-{size}",
             "Measure": "all codes distinct",

@@ -57,6 +57,8 @@ def solve(number: int, seed: int) -> Row:
 def _test_log_likelihood(result: bmq.FitResult, problem: problems.Problem) -> float:
     """A mode that an estimate of log Z misses would flatter the model, so the higher of two estimates is used."""
     model = result.model
+    if not model.network.weights.any():
+        model = bmq.BoltzmannMachine(model.biases, {}, labels=model.labels, hidden=model.hidden)  # exact without links
     log_z = bmq.log_partition(model, seed=0, effort=0.03)
     if not log_z.exact:
         rng = np.random.default_rng(0)

@@ -42,7 +42,7 @@ _MOST_IMAGES, _MOST_COLUMNS, _MOST_ROWS, _MOST_TICKS, _MOST_CELLS_ACROSS = 100, 
 
 
 def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
-    """From a `FitResult` or its history: the log-likelihood if it was tracked, otherwise the moment error."""
+    """The log-likelihood by step, from a `FitResult` or its history. One with no scores shows the moment error."""
     ax, steps, values = _axes(ax), *_series(result, "log_likelihood")
     if not len(steps):
         ax.semilogy(*_series(result, "moment_error"), color=COLOURS[0])

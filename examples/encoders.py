@@ -42,7 +42,7 @@ def completion_rates(model: bmq.BoltzmannMachine, patterns: np.ndarray, seed: in
 if __name__ == "__main__":
     for size, num_hidden in [(4, 2), (8, 3)]:
         untrained, patterns = encoder(size, num_hidden)
-        model = bmq.fit(untrained, patterns, seed=0).model
+        model = bmq.fit(untrained, patterns, search=True, seed=0).model
         likeliest, drawn = completion_rates(model, patterns, seed=0)
         print(f"{size}-{num_hidden}-{size}: codes {' '.join(codes(model, patterns))}")
         print(f"  right completions: {likeliest:.1%} of the likeliest, {drawn:.1%} of draws")

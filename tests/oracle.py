@@ -93,3 +93,27 @@ def draws(model, count, seed=0, beta=1.0):
 
 def with_gaps(rows, share, seed=0):
     return np.where(np.random.default_rng(seed).random(np.shape(rows)) < share, np.nan, rows)
+
+
+def clusters(size, count, num_rows, seed=0, noise=0.05, shares=None):
+    """Random prototypes, and noisy copies of them."""
+    rng = np.random.default_rng(seed)
+    prototypes = rng.integers(2, size=(count, size))
+    return prototypes, prototypes[rng.choice(count, num_rows, p=shares)] ^ (rng.random((num_rows, size)) < noise)
+
+
+def independent_score(train, test):
+    means = (np.nansum(train, axis=0) + 0.5) / ((~np.isnan(train)).sum(axis=0) + 1)
+    return np.nansum(test * np.log(means) + (1 - test) * np.log1p(-means), axis=1).mean()
+
+
+def class_machine(chances, shares, spare=0):
+    """A restricted machine that is a mixture of two classes of independent units, and its log Z.
+
+    One hidden unit chooses the class. `spare` more are all but unlinked, to defeat enumeration.
+    """
+    log_odds, log_norms = np.log(chances / (1 - chances)), np.log1p(-chances).sum(axis=1) + np.log(shares)
+    shape = bmq.BoltzmannMachine.restricted(chances.shape[1], len(chances) - 1 + spare)
+    biases = np.r_[log_odds[0], log_norms[1:] - log_norms[0], np.zeros(spare)]
+    weights = np.r_[(log_odds[1:] - log_odds[0]).ravel(), np.full(spare * chances.shape[1], 1e-9)]
+    return shape.with_parameters(np.r_[biases, weights]), spare * np.log(2) - log_norms[0]

@@ -4,10 +4,13 @@ import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from bm_quantum.cli.parser import build_parser
-from bm_quantum.errors import Error
+from bm_quantum.errors import Error, QualityWarning
 
 __all__ = ["main"]
 
@@ -20,7 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.WARNING if options.quiet else logging.INFO)
     try:
         # Each command is imported only now, so that --help is quick.
-        status = pkgutil.resolve_name(f"bm_quantum.cli.{options.command}:run")(options)
+        command = pkgutil.resolve_name(f"bm_quantum.cli.{options.command}:run")
+        with _warnings_in_one_line():
+            status = command(options)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -39,3 +44,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logger.removeHandler(handler)
         logger.setLevel(level)
     return status or 0
+
+
+@contextmanager
+def _warnings_in_one_line() -> Iterator[None]:
+    """A user of the command has no use for the line of our code that a warning came from."""
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        print(f"bm-quantum: Warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=QualityWarning):
+        warnings.showwarning = show
+        yield

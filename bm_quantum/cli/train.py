@@ -13,7 +13,6 @@ from bm_quantum.data.coding import code_for
 from bm_quantum.data.reading import read_data
 from bm_quantum.data.writing import write_table
 from bm_quantum.errors import InputError
-from bm_quantum.inference.likelihood import log_likelihood
 from bm_quantum.learning import session
 from bm_quantum.learning.fitting import FitResult, fit
 from bm_quantum.learning.recipe import Settings, choose_recipe
@@ -21,8 +20,6 @@ from bm_quantum.learning.rows import informative_rows
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.sampling import native_machine
-
-_ROWS_TO_SCORE, _EFFORT_TO_SCORE, _TOLERANCE = 100_000, 0.05, 0.1
 
 
 def run(options: Namespace) -> None:
@@ -52,7 +49,7 @@ def run(options: Namespace) -> None:
     )
     from bm_quantum.reports.training import write_report
 
-    folder, facts = Path(options.out), _facts(result, data, validation)
+    folder, facts = Path(options.out), _facts(result)
     write_table(pd.DataFrame(result.history), folder / session.HISTORY)
     write_report(folder / session.REPORT, f"Training on {Path(options.data).name}", result, data, facts)
     for name, fact in (facts | {"Saved": f"{folder / session.MODEL}, with {session.REPORT}"}).items():
@@ -87,7 +84,7 @@ def _show_plan(
     print(quote.repeated(recipe.submissions))
 
 
-def _facts(result: FitResult, data: pd.DataFrame, validation: pd.DataFrame | None) -> dict[str, Any]:
+def _facts(result: FitResult) -> dict[str, Any]:
     info = result.info
     facts = {"Model": repr(result.model).strip("<>").partition(": ")[2]}
     facts["Sampler"] = f"{info['sampler']} ({info['negative_phase']})"
@@ -96,9 +93,12 @@ def _facts(result: FitResult, data: pd.DataFrame, validation: pd.DataFrame | Non
     if "qpu_seconds" in info:
         kind = "QPU time" if info["sampler"] == "qpu" else "Simulated QPU time"
         facts[kind] = f"{info['qpu_seconds']:.3f} s for {info['submissions']} batches of reads"
-    for name, rows in (("Training", data), ("Validation", validation)):
-        if rows is not None:
-            some = rows.iloc[:: len(rows) // (_ROWS_TO_SCORE + 1) + 1]
-            score = log_likelihood(result.model, some, seed=0, effort=_EFFORT_TO_SCORE, tolerance=_TOLERANCE)
-            facts[f"{name} log-likelihood"] = repr(score)
+    facts["Training log-likelihood"] = _score(info["log_likelihood"], info["log_likelihood_stderr"])
+    facts["With independent units"] = f"{info['independent_log_likelihood']:.4f} nats"
+    if "validation_log_likelihood" in info:
+        facts["Validation log-likelihood"] = _score(info["validation_log_likelihood"], info["log_likelihood_stderr"])
     return facts
+
+
+def _score(value: float, stderr: float) -> str:
+    return f"{value:.4f} nats" + (f" ± {stderr:.2g} (estimated)" if stderr else "")

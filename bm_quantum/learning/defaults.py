@@ -19,7 +19,7 @@ from bm_quantum.samplers.mixture import far_apart_centres
 # What Python adds to a step, or to one temperature of a bridge.
 WORK_AROUND_A_STEP = 2e5
 # Up to these sizes a default run takes about half a minute on two cores. Beyond, its work grows as their root.
-WORK_OF_A_RUN, PARAMETERS_OF_A_USUAL_RUN, ROWS_OF_A_USUAL_RUN = 1.3e10, 20_000, 50_000
+WORK_OF_A_RUN, PARAMETERS_OF_A_USUAL_RUN, ROWS_OF_A_USUAL_RUN = 1.1e10, 20_000, 50_000
 # The rate needs this many steps to decay gently; past the most, doubling a run gains hundredths of a nat.
 FEWEST_STEPS, MOST_STEPS = 1000, 40_000
 # Enough records for a smooth curve, and so that a setback costs a fiftieth of the run.
@@ -154,7 +154,7 @@ def share_for_renewal(careful: bool) -> float:
     return 1.0 if careful else 0.5
 
 
-def components(rows: Rows) -> int:
+def components(rows: Rows, *, is_designed: bool) -> int:
     """At least two for each cluster of rows, the spare ones being for modes that the data does not have.
 
     Once far-apart centres have reached every cluster, the distance to the farthest row falls sharply.
@@ -162,7 +162,7 @@ def components(rows: Rows) -> int:
     some_rows = rows.values[:: len(rows.values) // (8 * MOST_COMPONENTS) + 1]
     _, radii = far_apart_centres(some_rows, MOST_COMPONENTS)
     # In a small sample it also falls as the rows run out.
-    most_clusters = MOST_COMPONENTS if rows.is_designed() else min(MOST_COMPONENTS, rows.size / 4)
+    most_clusters = MOST_COMPONENTS if is_designed else min(MOST_COMPONENTS, rows.size / 4)
     falls_at = [
         count
         for count in (32, 64, 128, 256)

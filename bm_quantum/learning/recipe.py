@@ -144,12 +144,13 @@ def choose_recipe(
         InputError: If a setting does not suit the sampler or the machine.
         BudgetError: If the budget is too small to train at all.
     """
-    has_exact_moments = not model.hidden and rows.values.min() >= 0
-    recipe = choose_method(model, source, settings, rows.size if has_exact_moments else 0)
-    recipe = _with_penalty(recipe, model, rows, validation, settings)
+    has_gaps, is_designed = bool(rows.values.min() < 0), rows.is_designed()
+    has_exact_moments = not model.hidden and not has_gaps
+    recipe = choose_method(model, source, settings, rows.size, has_gaps=has_gaps)
+    recipe = _with_penalty(recipe, model, rows.size, is_designed, validation, settings)
     if recipe.method in (Method.SEEDED, Method.READS):
         recipe = _with_submissions(recipe, model, source, settings, submissions)
-    recipe = _with_length(recipe, model, rows, settings)
+    recipe = _with_length(recipe, model, rows.size, is_designed, settings)
     may_be_exact = source.capabilities.is_exact or (source.capabilities.may_be_exact and not _sets_chains(settings))
     is_small = Enumeration(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
     return replace(
@@ -157,18 +158,23 @@ def choose_recipe(
         learning_rate=settings.learning_rate or defaults.learning_rate(model.graph, recipe.steps),
         reach=settings.reach or (defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.REACH),
         search=settings.search,
-        components=defaults.components(rows),
+        components=defaults.components(rows, is_designed=is_designed),
         finishes_exactly=bool(recipe.checks_convergence and has_exact_moments and may_be_exact and is_small),
     )
 
 
-def choose_method(model: BoltzmannMachine, source: Source, settings: Settings, exact_rows: float = 0) -> Recipe:
-    """The part of a recipe that the free phase needs. `exact_rows` is as in `defaults.num_chains`."""
+def choose_method(
+    model: BoltzmannMachine, source: Source, settings: Settings, observations: float = 0, *, has_gaps: bool = False
+) -> Recipe:
+    """The part of a recipe that the free phase needs. Without data, it is for an optimiser that is not ours."""
     method, topology = _method(model, source, settings), model.graph.topology
     _check_settings_apply(model, source, settings, method)
     batch_size = settings.batch_size or defaults.BATCH_SIZE
-    # Clamped moments take about two sweeps' work for each block, or five with chains, and the step's length two.
-    clamped_sweeps = 0 if exact_rows else 5 if model.graph.hidden_units_are_linked else 2
+    exact_rows = 0 if model.hidden or has_gaps else observations
+    # Clamped moments take about two sweeps' work for each block, and the step's length two in all.
+    clamped_sweeps = 0 if exact_rows else 2
+    if has_gaps or model.graph.hidden_units_are_linked:
+        clamped_sweeps += defaults.SWEEPS_PER_VISIT_TO_A_ROW
     work = defaults.WORK_AROUND_A_STEP + (bits.count_blocks(batch_size) * clamped_sweeps + 2) * topology.sweep_work
     if method is Method.EXACT:
         return Recipe(method, batch_size=batch_size, step_work=work + 4 * require_exact_method(model.network).work)
@@ -222,20 +228,25 @@ def _check_settings_apply(model: BoltzmannMachine, source: Source, settings: Set
 
 
 def _with_penalty(
-    recipe: Recipe, model: BoltzmannMachine, rows: Rows, validation: Rows | None, settings: Settings
+    recipe: Recipe,
+    model: BoltzmannMachine,
+    observations: float,
+    is_designed: bool,
+    validation: Rows | None,
+    settings: Settings,
 ) -> Recipe:
     if settings.l2 is not None:
         return replace(recipe, penalty=Penalty.GIVEN, l1=settings.l1, l2=settings.l2)
     if validation is not None:
         penalty, precision = Penalty.VALIDATION, defaults.least_tuned_precision(validation.size)
-    elif rows.is_designed():
+    elif is_designed:
         penalty, precision = Penalty.PATTERNS, defaults.WIDE_PRIOR_PRECISION
-    elif rows.size > defaults.OBSERVATIONS_PER_PARAMETER * len(model.network.parameters):
+    elif observations > defaults.OBSERVATIONS_PER_PARAMETER * len(model.network.parameters):
         penalty, precision = Penalty.AMPLE_DATA, defaults.WIDE_PRIOR_PRECISION
     else:
-        held_out = rows.size * defaults.held_out_share(rows.size)
+        held_out = observations * defaults.held_out_share(observations)
         penalty, precision = Penalty.HELD_OUT, defaults.least_tuned_precision(held_out)
-    return replace(recipe, penalty=penalty, l1=settings.l1, l2=precision / rows.size)
+    return replace(recipe, penalty=penalty, l1=settings.l1, l2=precision / observations)
 
 
 def _with_submissions(
@@ -254,13 +265,16 @@ def _with_submissions(
     return replace(recipe, submissions=batches, num_reads=num_reads, step_work=recipe.step_work + work)
 
 
-def _with_length(recipe: Recipe, model: BoltzmannMachine, rows: Rows, settings: Settings) -> Recipe:
+def _with_length(
+    recipe: Recipe, model: BoltzmannMachine, observations: float, is_designed: bool, settings: Settings
+) -> Recipe:
     """Given the length of a default run as `steps`, the recipe leads to the same run."""
     if recipe.method is Method.READS:
         steps = settings.steps or recipe.submissions * defaults.STEPS_PER_SUBMISSION
         return replace(recipe, steps=steps, most_steps=steps)
-    is_designed = recipe.penalty is Penalty.PATTERNS or (recipe.penalty is Penalty.GIVEN and rows.is_designed())
-    usual = max(defaults.steps(model.graph, rows.size, recipe.step_work, is_designed=is_designed), recipe.submissions)
+    usual = max(
+        defaults.steps(model.graph, observations, recipe.step_work, is_designed=is_designed), recipe.submissions
+    )
     search_steps = defaults.TRIES_OF_A_SEARCH * defaults.STEPS_PER_TRY if settings.search else 0
     if settings.steps and settings.steps <= search_steps:
         raise InputError(f"The search takes {search_steps:,} steps; give more than that, or leave out steps.")
@@ -268,6 +282,6 @@ def _with_length(recipe: Recipe, model: BoltzmannMachine, rows: Rows, settings: 
     # Contrastive divergence does not seek the likelihood's peak, so it has no test of having arrived.
     if model.hidden or recipe.method is Method.CONTRASTIVE or (given and given < usual):
         return replace(recipe, steps=given or usual, most_steps=given or usual)
-    affordable = 2 * defaults.run_work(model.graph, rows.size) / (usual * recipe.step_work)
+    affordable = 2 * defaults.run_work(model.graph, observations) / (usual * recipe.step_work)
     doublings = min(defaults.MOST_DOUBLINGS, max(0, math.floor(math.log2(affordable))))
     return replace(recipe, steps=usual, most_steps=given or usual * 2**doublings, checks_convergence=True)

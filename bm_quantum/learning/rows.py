@@ -63,13 +63,18 @@ class Rows(NamedTuple):
         return np.einsum("r,rc->c", self.counts, self.values > 0), np.einsum("r,rc->c", self.counts, self.values >= 0)
 
     def is_designed(self) -> bool:
-        """Whether the rows are a whole set of patterns, such as all the bars and stripes, and not a sample.
+        """Whether the rows state a whole distribution, and so are no sample that could be overfitted."""
+        return self._is_table_of_chances() or self._is_balanced_set_of_patterns()
 
-        A sample of distinct rows all but never has every column on equally often.
-        """
-        first_two_columns = (self.values[:, :2] > 0).T * self.counts
-        if np.ptp(first_two_columns.sum(axis=1)) > 1e-6:
+    def _is_table_of_chances(self) -> bool:
+        """Most of the possible rows, once each, with weights that are not counts."""
+        num_rows, num_columns = self.values.shape
+        if self.weights is None or num_rows <= 2 ** min(num_columns - 1, 62):
             return False
+        return len(self.merged().values) == num_rows and not np.allclose(self.counts, self.counts.round())
+
+    def _is_balanced_set_of_patterns(self) -> bool:
+        """Such as all the bars and stripes. A sample of distinct rows all but never has every column on equally often."""
         on, known = self.column_counts()
         is_balanced = np.ptp(on) < 1e-6 and np.allclose(known, self.size)
         return bool(is_balanced and np.ptp(self.merged().counts) < 1e-6)
@@ -119,4 +124,5 @@ def _observations(weights: np.ndarray) -> float:
             counts = weights / unit
         if counts.min() > 0.5 and counts.max() < 2**40 and np.abs(counts - counts.round()).max() < 1e-6:
             return float(counts.round().sum())
-    return float((weights / np.median(weights)).sum())
+    typical_weight = min(weights.mean(), 2 * np.median(weights))  # a few huge weights must not make the rest vanish
+    return float((weights / typical_weight).sum())

@@ -28,7 +28,8 @@ def write_report(path: PathLike, title: str, result: FitResult, data: Any, facts
     caption = "The course of training, the moments of fresh local samples against the data's, and the weights."
     if result.info["sampler"] == "simulated-qpu":
         caption += " The device is simulated: none of these figures comes from hardware."
-    parts = [page.table(("Run", ""), facts.items()), page.picture(figure, caption)]
+    about = [*facts.items(), ("Recipe", str(result.recipe)), *(("Warning", text) for text in result.info["warnings"])]
+    parts = [page.table(("Run", ""), about), page.picture(figure, caption)]
     if named := [column for column in model.coding or () if column[1:] != (0, 1)]:
         parts += [page.element("h2", "How values were coded"), page.table(("Column", "Off", "On"), named)]
     page.write_page(path, title, parts)

@@ -77,6 +77,7 @@ def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
         "log_likelihood": score.value,
         "log_likelihood_stderr": score.stderr,
         "steps_taken": result.info["steps"],
+        "warning": " ".join(result.info["warnings"]),
     }
     facts = {"simulated": source.name != "qpu"} if trial.is_metered else {}
     return {"wall_seconds": seconds, "scored_on": "train" if problem.test is None else "test", **figures, **facts}
@@ -85,6 +86,6 @@ def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
 @functools.cache
 def _warm_up() -> None:
     """Load the kernels and Ocean's samplers, which would otherwise count as the first trial's time."""
-    model = fit(BoltzmannMachine.restricted(2, 1), [[0, 1]], "neal", steps=2, seed=0).model
+    model = fit(BoltzmannMachine.restricted(2, 1), [[0, 1]], "neal", steps=2, seed=0, carry=True).model
     for name in ("gibbs", "neal"):
         sample(model, name, num_reads=1, seed=0)

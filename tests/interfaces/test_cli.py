@@ -94,6 +94,14 @@ def test_converted_models_serve_as_models(run, form):
     assert run("audit run/model.npz s.json").out.startswith("Passed")
 
 
+def test_a_run_that_falls_short_says_so_in_one_line(run, tmp_path):
+    np.save(tmp_path / "noise.npy", np.random.default_rng(0).integers(2, size=(5000, 8)))
+    error = run("train noise.npy --out noise --seed 0 --quiet").err
+    assert error.startswith("bm-quantum: Warning: Training found nothing")
+    assert error.count("\n") == 1
+    assert "found nothing" in (tmp_path / "noise" / "report.html").read_text()
+
+
 def test_the_hardware_path(run, server, tmp_path):
     assert "QPU time" in run("train survey.csv --out paid --sampler qpu --dry-run").out
     assert "copies" in run("sample run/model.npz --sampler qpu --dry-run").out

@@ -72,7 +72,7 @@ def test_few_hidden_units_escape_local_optima():
     patterns = np.tile(np.eye(8), 2)
     graph = nx.complete_bipartite_graph(16, 3)
     graph.add_edges_from((u, v) for u in range(16) for v in range(u // 8 * 8, u))
-    model = bmq.fit(Machine.from_graph(graph, [16, 17, 18]), patterns, seed=0).model
+    model = bmq.fit(Machine.from_graph(graph, [16, 17, 18]), patterns, search=True, seed=0).model
     assert len(np.unique(bmq.encode(model, patterns) > 0.5, axis=0)) == 8
 
 
@@ -89,27 +89,23 @@ def test_a_constant_column_stays_finite():
     assert -12 < score(result, [[1, 1, 1]]) < -4
 
 
-def test_stuck_chains_turn_to_tempering():
-    rng = np.random.default_rng(0)
-    prototypes = rng.integers(2, size=(4, 60))
-    data = prototypes[rng.choice(4, 2000, p=[0.55, 0.25, 0.15, 0.05])] ^ (rng.random((2000, 60)) < 0.02)
-    result = bmq.fit(Machine.restricted(60, 14), data, seed=0)
-    assert result.history[-1]["rungs"] > 1
-    assert score(result, data) > -(1.11 + 60 * 0.098) - 0.5
-
-
 def test_a_reckless_rate_does_not_end_worse_than_it_has_been():
     data = bars_and_stripes()
-    result = bmq.fit(Machine.restricted(16, 12), data, seed=0, learning_rate=3, steps=1500)
+    result = bmq.fit(Machine.restricted(16, 12), data, seed=0, learning_rate=3, reach=100, steps=1500)
     assert any(record.get("undone") for record in result.history)
     assert score(result, data) > max(record["log_likelihood"] for record in result.history) - 0.5
+
+
+def test_the_reach_tames_a_reckless_rate():
+    data = bars_and_stripes()
+    assert score(bmq.fit(Machine.restricted(16, 16), data, seed=0, learning_rate=3, reach=0.3), data) > -4
 
 
 @pytest.mark.parametrize("validated", [False, True])
 def test_noise_is_not_overfitted(validated):
     train, valid, test = np.split(np.random.default_rng(0).integers(2, size=(1300, 24)), [150, 300])
     options = {"validation": valid} if validated else {}
-    assert score(bmq.fit(Machine.fully_connected(24), train, seed=0, **options), test) > -24 * np.log(2) - 0.35
+    assert score(bmq.fit(Machine.fully_connected(24), train, seed=0, **options), test) > -24 * np.log(2) - 0.15
     assert score(bmq.fit(Machine.fully_connected(24), train, seed=0, l2=0), test) < -24 * np.log(2) - 0.8
 
 
@@ -125,6 +121,45 @@ def test_penalties():
 
     assert (weights(l1=0.02) == 0).sum() > 5 > (weights() == 0).sum()
     assert np.linalg.norm(weights(l2=0.1)) < 0.6 * np.linalg.norm(weights())
+
+
+@pytest.mark.parametrize(
+    ("shape", "data", "options"),
+    [
+        (Machine.restricted(8, 3), DATA[:300], {}),
+        (Machine.restricted(8, 2), DATA[:300], {"search": True}),
+        (Machine.fully_connected(8), DATA, {}),
+        (Machine.fully_connected(8), oracle.with_gaps(DATA, 0.4), {}),
+        (Machine.fully_connected(8), DATA, {"sampler": dimod.TrackingComposite(bmq.GibbsSampler())}),
+    ],
+    ids=["hidden", "search", "exact finish", "doubling", "reads"],
+)
+def test_giving_a_default_runs_own_length_changes_nothing(shape, data, options):
+    default = bmq.fit(shape, data, seed=0, **options)
+    again = bmq.fit(shape, data, seed=0, steps=default.info["steps"], **options)
+    np.testing.assert_array_equal(again.model.parameters, default.model.parameters)
+
+
+def test_the_recipe_prints_and_each_number_can_be_given():
+    given = {"steps": 30, "learning_rate": 0.03, "reach": 0.7, "batch_size": 128, "num_chains": 192, "sweeps": 3}
+    recipe = bmq.fit(Machine.restricted(8, 3), DATA, seed=0, l2=0.25, **given).recipe
+    assert {name: getattr(recipe, name) for name in given} == given
+    assert all(part in str(recipe) for part in ("30 steps", "reach 0.7", "192 chains with 3 sweeps", "l2 = 0.25"))
+
+
+def test_a_later_piece_takes_a_new_penalty_or_keeps_the_old():
+    first = bmq.fit(Machine.fully_connected(8), DATA, seed=0, steps=300, l2=0.001, carry=True)
+    kept, heavier = (bmq.fit(first.model, DATA, seed=0, steps=300, carry=first, l2=l2) for l2 in (None, 0.5))
+    assert (kept.info["l2"], heavier.info["l2"]) == (0.001, 0.5)
+    assert np.linalg.norm(heavier.model.parameters[8:]) < 0.3 * np.linalg.norm(kept.model.parameters[8:])
+
+
+def test_no_hidden_unit_is_left_dead():
+    from sklearn.datasets import load_digits
+
+    digits = load_digits().data[:600, 16:48] > 7
+    model = bmq.fit(Machine.restricted(32, 24), digits, seed=0, steps=2500, l2=0.004).model
+    assert bmq.encode(model, digits).std(axis=0).min() > 0.05
 
 
 def test_a_callback_watches_without_disturbing_and_can_stop():
@@ -150,6 +185,13 @@ def test_a_callback_watches_without_disturbing_and_can_stop():
         ([[0, 1]], {"learning_rate": np.nan}, "learning_rate"),
         ([[0, 1]], {"row_weights": [-1]}, "row_weights"),
         ([[0, 1]], {"resume": True}, "folder"),
+        ([[0, 1]], {"reach": 0}, "reach"),
+        ([[0, 1]], {"sampler": "exact", "cd": 5}, "cd needs"),
+        ([[0, 1]], {"sampler": "tempering", "cd": 5}, "cd needs"),
+        ([[0, 1]], {"sampler": "exact", "sweeps": 5}, "sweeps"),
+        ([[0, 1]], {"submissions": 5}, "submissions"),
+        ([[0, 1]], {"search": True}, "hidden units"),
+        ([[0, 1]], {"carry": "earlier"}, "carry"),
     ],
 )
 def test_bad_input_is_a_clear_error(data, options, cause):

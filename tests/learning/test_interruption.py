@@ -10,9 +10,16 @@ import bm_quantum as bmq
 from bm_quantum import BoltzmannMachine as Machine
 from bm_quantum.cli import main
 from bm_quantum.folders import locked
-from bm_quantum.learning import run_folder
+from bm_quantum.learning import session
+from bm_quantum.samplers.local import Capabilities
 
 DATA = oracle.draws(oracle.two_modes(12), 300)
+
+
+class Refining(bmq.ExactSampler):
+    """Gives batches that seed chains, as an annealer does, but from the run's own seed."""
+
+    capabilities = Capabilities(is_refined=True)
 
 
 def saved(folder):
@@ -22,18 +29,20 @@ def saved(folder):
 @pytest.mark.parametrize(
     ("shape", "data", "options"),
     [
-        (Machine.restricted(12, 3), DATA, {}),
+        (Machine.restricted(12, 3), DATA, {"search": True}),
+        (Machine.restricted(60, 24), oracle.clusters(60, 4, 300)[1], {"steps": 500, "reach": 30}),
+        (Machine.fully_connected(12), oracle.with_gaps(DATA, 0.2), {}),
         (Machine.deep(12, 6, 4), oracle.with_gaps(DATA, 0.2), {"steps": 600}),
         (Machine.restricted(12, 9), DATA, {"steps": 600, "sampler": "tempering", "validation": DATA[:50]}),
         (Machine.fully_connected(12), DATA, {"steps": 100, "sampler": "neal"}),
         (Machine.fully_connected(12), DATA[:40], {"steps": 100, "sampler": "rotor", "num_chains": 64}),
+        (Machine.restricted(12, 4), DATA, {"steps": 200, "sampler": Refining()}),
     ],
-    ids=["searching", "gaps", "tempering", "neal", "reused reads"],
+    ids=["searching", "bridged", "converging", "gaps", "tempering", "neal", "reused reads", "seeded chains"],
 )
 def test_resuming_gives_exactly_the_undisturbed_model(shape, data, options, tmp_path, monkeypatch):
     expected, calls = bmq.fit(shape, data, seed=0, **options), iter(range(1, 1000))
-    save = run_folder.Checkpointer.save
-    monkeypatch.setattr(run_folder.Checkpointer, "save_if_due", lambda self, state: state.step % 7 or save(self, state))
+    monkeypatch.setattr(session.Session, "save_if_due", lambda self, state: state.loop.step % 7 or self.save(state))
 
     def interrupt(*_):
         if next(calls) in (15, 40):
@@ -43,7 +52,7 @@ def test_resuming_gives_exactly_the_undisturbed_model(shape, data, options, tmp_
         with pytest.raises(KeyboardInterrupt):
             bmq.fit(shape, data, seed=0, folder=tmp_path, resume=True, callback=interrupt, **options)
     resumed = bmq.fit(shape, data, seed=0, folder=tmp_path, resume=True, callback=interrupt, **options)
-    assert next(calls) < 65
+    assert next(calls) < len(expected.history) + 15
     np.testing.assert_array_equal(saved(tmp_path), expected.model.parameters)
     assert resumed.history == expected.history
 

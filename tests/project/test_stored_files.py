@@ -1,4 +1,4 @@
-"""The files in tests/stored were written at format version 1, and every release must open them."""
+"""The files in tests/stored were written by earlier versions of each format, and every release must open them."""
 
 import json
 import pickle
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from processes import ROOT
 
 import bm_quantum as bmq
-from bm_quantum.hardware.ledger import read_ledger
+from bm_quantum.hardware.ledger import read_ledger, spent_in
 from bm_quantum.learning.checkpoint import read_run
 from bm_quantum.research.families import bars_and_stripes
 
@@ -54,6 +54,41 @@ def test_a_checkpoint_resumes(tmp_path):
     assert bmq.log_likelihood(result.model, data).value > -3
 
 
+def test_a_paid_run_resumes_with_its_spending(tmp_path):
+    shutil.copytree(STORED / "paid_run", tmp_path, dirs_exist_ok=True)
+    header = json.loads(np.load(tmp_path / "checkpoint.npz")["header"].tobytes())
+    old, planned, spent = header["state"], header["run"]["schedule"]["submissions"], spent_in(tmp_path)
+    annealer, data = bmq.Annealer(bmq.SimulatedQPU(size=2), budget=1.5), bars_and_stripes(3)
+    result = bmq.fit(bmq.BoltzmannMachine.restricted(9, 4), data, annealer, seed=0, folder=tmp_path, resume=True)
+    assert header["version"] == 1
+    assert result.history[: len(old["history"])] == [record | {"sampler": "simulated-qpu"} for record in old["history"]]
+    assert result.history[len(old["history"])]["step"] == old["step"] + 1
+    assert result.history[len(old["history"])]["log_likelihood"] > old["best_score"] - 0.5
+    assert (result.info["submissions"], result.info["steps"]) == (planned, 100 * planned)
+    assert result.info["qpu_seconds"] == pytest.approx(spent + annealer.qpu.billed)
+    assert result.info["log_likelihood"] > old["best_score"] + 0.5
+
+
+def test_a_run_that_was_searching_resumes(tmp_path):
+    shutil.copy(STORED / "searching_checkpoint.npz", tmp_path / "checkpoint.npz")
+    run = {"model": bmq.BoltzmannMachine.restricted(9, 3), "data": bars_and_stripes(3), "seed": 0}
+    result = bmq.fit(**run, folder=tmp_path, resume=True)
+    assert (result.history[0]["step"], result.info["steps"]) == (164, 8200)
+    assert (
+        result.info["log_likelihood"] >= max(record.get("log_likelihood", -9) for record in result.history[:6]) - 1e-3
+    )
+    again = bmq.fit(**run, folder=tmp_path, resume=True)
+    np.testing.assert_array_equal(again.model.parameters, result.model.parameters)
+
+
+@pytest.mark.parametrize("name", ["parameters", "momentum", "centres", "best_parameters"])
+def test_a_checkpoint_whose_arrays_do_not_fit_is_refused(name, tmp_path):
+    arrays = dict(np.load(STORED / "searching_checkpoint.npz"))
+    np.savez(tmp_path / "checkpoint.npz", **arrays | {name: arrays[name][:-1]})
+    with pytest.raises(bmq.FormatError, match="does not fit"):
+        bmq.fit(bmq.BoltzmannMachine.restricted(9, 3), bars_and_stripes(3), seed=0, folder=tmp_path, resume=True)
+
+
 def test_a_ledger_still_counts_against_the_budget(tmp_path):
     shutil.copy(STORED / "ledger.jsonl", tmp_path)
     with (tmp_path / "ledger.jsonl").open("a") as file:
@@ -72,10 +107,10 @@ def test_reads_and_results():
 def test_a_newer_file_says_to_upgrade(name, tmp_path):
     if name.endswith(".npz"):
         arrays = dict(np.load(STORED / name))
-        header = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 2})
+        header = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 99})
         np.savez(tmp_path / name, **arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
     else:
-        (tmp_path / name).write_text((STORED / name).read_text().replace('"version": 1', '"version": 2'))
+        (tmp_path / name).write_text((STORED / name).read_text().replace('"version": 1', '"version": 99'))
     with pytest.raises(bmq.FormatError, match="Upgrade"):
         READERS[name](tmp_path / name)
 
