@@ -22,10 +22,14 @@ class FreeEnergy:
     """F(x) = −log Σ exp(−E) over the `summed` units, which must have no links among themselves."""
 
     def __init__(self, topology: Topology, summed: np.ndarray) -> None:
-        self.summed = summed
         joins_kept_units = ~summed[topology.first] & ~summed[topology.second]
         is_linked = topology.sum_at_units(joins_kept_units) > 0
         self._roles = np.select([summed, is_linked], [_SUMMED, _LINKED], _LONE).astype(np.int8)
+
+    @classmethod
+    def of_rows(cls, topology: Topology, is_hidden: np.ndarray) -> "FreeEnergy":
+        """With as many hidden units summed out as can be, which is all of them if they are unlinked."""
+        return cls(topology, unlinked_units(topology, is_hidden))
 
     def __call__(self, network: Network, states: np.ndarray) -> np.ndarray:
         return _evaluate(network, states, self._roles)

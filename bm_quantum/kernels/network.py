@@ -58,6 +58,11 @@ class Topology:
         owners = owners.astype(np.uint32)
         return Adjacency(*_list_links(self.num_units, owners, self.first + self.second - owners, False))
 
+    def pulls(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each unit, the sum over its links of the weight times the value at the other end."""
+        at_first = np.bincount(self.first, weights * values[self.second], self.num_units)
+        return at_first + np.bincount(self.second, weights * values[self.first], self.num_units)
+
     def sum_at_units(self, link_values: np.ndarray) -> np.ndarray:
         """For each unit, the sum of a value over its links."""
         sums = (np.bincount(end, link_values, self.num_units) for end in (self.first, self.second))

@@ -222,6 +222,8 @@ OBSERVATIONS_PER_PARAMETER = 15
 SHARE_OF_STEPS_FOR_TUNING = 0.5
 # Each tuning compares this many blocks of each set of rows.
 BLOCKS_TO_TUNE_ON = 16
+# A gap that the held-out rows cannot resolve is as likely to be anywhere within its error, so on average half way.
+LEAST_GAP_IN_STANDARD_ERRORS = 0.5
 # No centred moment is above 1/4, so this penalty holds every weight near zero.
 MOST_PENALTY = 100.0
 
@@ -236,9 +238,17 @@ def least_tuned_precision(held_out: float) -> float:
     return 0.05 + 4 / max(1.0, held_out)
 
 
-def tuning_interval(tuning_steps: int) -> int:
+def least_plain_count(*, is_tuned: bool) -> float:
+    """A rarer column's mean is smoothed as that of independent units is. Past ten, that would change it by under 5%.
+
+    Where nothing is tuned, only a constant column is smoothed, since its bias would have no bound.
+    """
+    return 10 if is_tuned else 1e-30
+
+
+def tuning_interval(num_steps: int) -> int:
     """About a hundred tunings reach the balance from far below. Each costs a few steps."""
-    return int(np.clip(tuning_steps // 100, 5, 25))
+    return int(np.clip(SHARE_OF_STEPS_FOR_TUNING * num_steps / 100, 5, 25))
 
 
 def tuning_gain(tunings: int) -> float:

@@ -160,10 +160,10 @@ def _end_round(plan: Plan, state: State, ended: Round, report: Report, stops_on_
             state.search, progress.parameters, score.training, centres, progress.rng
         )
         state.optimiser = plan.optimiser.restart(state.optimiser)
-    elif ended.purpose is Purpose.TUNING:
+    elif ended.purpose is Purpose.TUNING and plan.split:
         scorer = plan.split_scorer()
         score = judge(plan, state, scorer, progress.step, progress.parameters, report.states).score
-        progress.is_overfit = score.overfits(scorer.baseline)
+        progress.is_overfit = score.overfits(scorer.baseline, plan.split[1].size)
     elif _has_converged(plan, state) and stops_on_convergence:
         progress.stop_reason = CONVERGED
 

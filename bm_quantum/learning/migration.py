@@ -43,8 +43,9 @@ def state_from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray], 
     values |= {f"optimiser.{name}": arrays[name] for name in ("momentum", "variance", "centres")}
     values["optimiser.updates"] = old["updates"]
     values["penalty.l2"] = max(old["l2"], plan.recipe.l2)
-    values["rollback.best.parameters"] = arrays["best_parameters"]
-    values["rollback.best.step"] = old["best_step"]
+    was_searching = old["best_score"] is None and "kept_parameters" in arrays
+    values["rollback.best.parameters"] = arrays["kept_parameters" if was_searching else "best_parameters"]
+    values["rollback.best.step"] = old["step"] if was_searching else old["best_step"]
     values["free.supply.step"] = values["free.supply.next_submission"] = old["step"]
     values["free.supply.submissions"] = old["submissions"]
     return values

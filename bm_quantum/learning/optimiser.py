@@ -30,7 +30,7 @@ class Adam:
     """The optimiser of one graph.
 
     Attributes:
-        pseudo_counts: Added to the units' clamped means, so that a constant column's bias stays finite.
+        pseudo_counts: Added to the units' clamped means, to smooth those of rare and constant columns.
     """
 
     topology: Topology

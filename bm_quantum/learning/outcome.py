@@ -68,10 +68,10 @@ def complaints(plan: Plan, state: State, outcome: Outcome) -> list[str]:
         )
     elif outcome.kind == START:
         found.append("Training did not improve on the model that it started from, which is returned as it was.")
-    elif state.rollback.setbacks > defaults.MOST_HARMLESS_SETBACKS:
+    elif _went_astray(plan, state, outcome):
         found.append(
-            f"Training collapsed and was undone {state.rollback.setbacks} times, so the model may be far from the "
-            "best that it could be. Give more chains, or a lower learning_rate."
+            f"Training went astray, so the model is that of step {outcome.chosen.step:,} and may be far from the best "
+            "that it could be. Check the sampler, or give more chains or a lower learning_rate."
         )
     elif state.convergence and (state.convergence.misfit or 0) > 1:
         found.append(
@@ -79,6 +79,14 @@ def complaints(plan: Plan, state: State, outcome: Outcome) -> list[str]:
             "from the data's. Give more steps."
         )
     return found
+
+
+def _went_astray(plan: Plan, state: State, outcome: Outcome) -> bool:
+    """It was undone again and again, or never got over a setback, or ended worse than independent units."""
+    setbacks = state.rollback.setbacks
+    is_early = plan.validation is None and outcome.chosen.step < state.loop.step / 2
+    has_ended_badly = not plan.is_piece and outcome.last_score.training < plan.final_scorer.baseline.training
+    return setbacks > defaults.MOST_HARMLESS_SETBACKS or (setbacks > 0 and is_early) or has_ended_badly
 
 
 def _best_trained(plan: Plan, state: State, last: Candidate) -> Candidate:

@@ -103,19 +103,23 @@ class Plan:
         self.planned_steps = self.steps - (0 if is_piece else recipe.most_steps - recipe.steps)
         self.independent = IndependentUnits(graph, rows)
 
-        self.split, held_out = None, validation if recipe.penalty is Penalty.VALIDATION else None
         self.clamped = self.clamped_in_tuning = ClampedPhase(graph, rows, recipe.batch_size, rng)
+        self.split = None
+        self.penalty = None
         if any(each.purpose is Purpose.TUNING for each in self.rounds):
-            self.split = kept, held_out = rows.split(defaults.held_out_share(rows.size), rng)
+            share = defaults.held_out_share(rows.size)
+            self.split = kept, held_out = rows.split(share, rng)
             self.clamped_in_tuning = ClampedPhase(graph, kept, recipe.batch_size, rng)
+            self.penalty = self._tuner(held_out, rows.luck_of_a_split(share), rng)
+        elif validation is not None and recipe.penalty is Penalty.VALIDATION:
+            # The user has said that these are the rows to do well on.
+            self.penalty = self._tuner(validation, 0.0, rng)
         self.free = free_phase(graph, source, recipe)
-        self.optimiser = Adam(graph.topology, self.independent.pseudo_counts, recipe.l1)
+        is_tuned = recipe.penalty in (Penalty.HELD_OUT, Penalty.VALIDATION)
+        pseudo_counts = self.independent.pseudo_counts(defaults.least_plain_count(is_tuned=is_tuned))
+        self.optimiser = Adam(graph.topology, pseudo_counts, recipe.l1)
 
         self.step_size = StepSize(graph, recipe.reach)
-        self.penalty = None
-        if held_out is not None:
-            held_out_phase = ClampedPhase(graph, held_out, recipe.batch_size, rng)
-            self.penalty = PenaltyTuner(held_out_phase, recipe.l2, defaults.tuning_interval(recipe.steps // 2))
         self.rollback = Rollback(len(graph.labels), recipe.l1, defaults.PATIENCE * self.planned_steps)
         self.convergence = None
         if recipe.checks_convergence and not is_piece:
@@ -166,6 +170,10 @@ class Plan:
             convergence=self.convergence.init() if self.convergence else None,
             search=self.search.init(parameters) if self.search else None,
         )
+
+    def _tuner(self, held_out: Rows, luck: float, rng: np.random.Generator) -> PenaltyTuner:
+        phase = ClampedPhase(self.model.graph, held_out, self.recipe.batch_size, rng)
+        return PenaltyTuner(self.model.graph, phase, self.recipe.l2, defaults.tuning_interval(self.recipe.steps), luck)
 
     def _scorer(self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int) -> Scorer:
         rng = np.random.default_rng(self._scoring_seed)

@@ -6,10 +6,13 @@ import numpy as np
 
 from bm_quantum.data.coding import GAP
 from bm_quantum.errors import InputError
+from bm_quantum.kernels import bits
 from bm_quantum.model.parameters import real_array
 
-# Resampling with replacement gives a row more copies than this once in 270 times.
-_MOST_COPIES_BY_ACCIDENT = 4
+# Resampling with replacement gives a row five copies or more once in 270 times.
+_MOST_COPIES_BY_ACCIDENT = 4.5
+# More rows than this are even enough by chance. A row is compared with a few hundred others at most.
+_MOST_ROWS_TO_STRATIFY, _MOST_ROWS_TO_COMPARE = 10_000, 400
 
 
 class Rows(NamedTuple):
@@ -74,26 +77,33 @@ class Rows(NamedTuple):
         return len(self.merged().values) == num_rows and not np.allclose(self.counts, self.counts.round())
 
     def _is_balanced_set_of_patterns(self) -> bool:
-        """Such as all the bars and stripes. A sample of distinct rows all but never has every column on equally often."""
+        """Such as all the bars and stripes. A sample all but never has every column on equally often."""
         on, known = self.column_counts()
         is_balanced = np.ptp(on) < 1e-6 and np.allclose(known, self.size)
         return bool(is_balanced and np.ptp(self.merged().counts) < 1e-6)
+
+    def luck_of_a_split(self, share: float) -> float:
+        """The standard error of a mean over the held-out rows, in standard deviations of one row."""
+        counts = self.merged().counts
+        left_to_chance = counts[counts <= _MOST_COPIES_BY_ACCIDENT]
+        return float(np.sqrt(np.square(left_to_chance).sum() / share) / self.size)
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
         """Rows to train on, and about `share` of the observations to hold out. Neither is empty.
 
         A pattern with few copies goes wholly to one side: they may be one observation repeated, and would then
-        flatter the model. A common pattern would recur in new data too, so its copies are shared out by chance.
+        flatter the model. A common pattern would recur in new data too, so its copies are shared out.
         """
         distinct = self.merged()
         counts = distinct.counts
-        is_common = counts > _MOST_COPIES_BY_ACCIDENT + 1e-6
-        held = np.zeros(len(counts))
-        whole_counts = np.floor(counts[is_common] + 1e-6).clip(max=2**53).astype(np.int64)
-        held[is_common] = rng.binomial(whole_counts, share)
+        is_common = counts > _MOST_COPIES_BY_ACCIDENT
+        held = np.where(is_common, share * counts, 0.0)
         rare = rng.permutation(np.flatnonzero(~is_common))
-        midpoints = np.cumsum(counts[rare]) - counts[rare] / 2
-        chosen = rare[midpoints < share * counts[rare].sum()]
+        # Taken at even steps from usual to odd, the held-out rows are no easier or harder than the rest.
+        if 0 < len(rare) <= _MOST_ROWS_TO_STRATIFY:
+            rare = rare[np.argsort(_oddness(distinct.values[rare]), kind="stable")]
+        marks_passed = np.floor(share * np.arange(len(rare) + 1) + rng.random())
+        chosen = rare[np.diff(marks_passed) > 0]
         held[chosen] = counts[chosen]
         if not 0 < held.sum() < self.size - 1e-6:
             held = share * counts  # too few patterns to part with any
@@ -115,6 +125,15 @@ def informative_rows(values: np.ndarray, row_weights: Any = None) -> Rows:
     if row_weights is None:
         return Rows(values, None, len(values))
     return Rows(values, weights[kept] / weights.max(), _observations(weights[kept]))
+
+
+def _oddness(values: np.ndarray) -> np.ndarray:
+    """Each row's distance from the nearest tenth of the rows, which says how unlikely a model will find it."""
+    words = bits.pack(values.T)  # a word holds 64 columns of one row
+    others = words.T[:_MOST_ROWS_TO_COMPARE, :, None]
+    distances = np.array([np.bitwise_count(words ^ other).sum(axis=0, dtype=np.int32) for other in others])
+    distances.sort(axis=0)
+    return distances[1 : 2 + len(others) // 10].sum(axis=0)
 
 
 def _observations(weights: np.ndarray) -> float:

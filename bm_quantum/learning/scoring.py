@@ -39,11 +39,16 @@ class Score:
         """The difference between two scores that chance could explain."""
         return 2 * math.hypot(self.stderr, other.stderr)
 
-    def overfits(self, baseline: "Score") -> bool:
-        """Whether it beats the baseline on the training rows and yet loses on the others."""
-        if self.held_out is None or baseline.held_out is None:
-            return False
-        return self.training > baseline.training and self.held_out < baseline.held_out
+    def overfits(self, baseline: "Score", held_out_size: float) -> bool:
+        """Whether it beats the baseline on the training rows, and is not seen to on the others.
+
+        A few held-out rows may all happen to be of kinds that were trained on. So one more is imagined, which
+        loses as much as a training row gains.
+        """
+        assert self.held_out is not None
+        assert baseline.held_out is not None
+        training_gain = self.training - baseline.training
+        return training_gain > 0 and held_out_size * (self.held_out - baseline.held_out) < training_gain
 
     def notes(self) -> dict[str, float]:
         notes = {"log_likelihood": self.training, "log_likelihood_stderr": self.stderr}

@@ -17,7 +17,6 @@ class IndependentUnits:
     Attributes:
         means: Of every unit; a hidden one is a fair coin.
         parameters: The machine with those means and no weights.
-        pseudo_counts: What that prior adds to the mean of a constant column, whose bias would have no bound.
     """
 
     def __init__(self, graph: Graph, rows: Rows) -> None:
@@ -26,9 +25,15 @@ class IndependentUnits:
         self.means = np.full(len(graph.labels), 0.5)
         self.means[~graph.is_hidden] = self._visible_means
         self.parameters = np.concatenate([logit(self.means), np.zeros(graph.topology.num_links)])
-        is_never_on, is_never_off = on == 0, on == known
-        self.pseudo_counts = np.zeros(len(graph.labels))
-        self.pseudo_counts[~graph.is_hidden] = np.subtract(is_never_on, is_never_off, dtype=float) * 0.5 / (known + 1)
+        self._graph, self._on, self._known = graph, on, known
+
+    def pseudo_counts(self, least_count: float) -> np.ndarray:
+        """What the prior adds to the mean of each column that is on, or off, fewer than `least_count` times."""
+        is_rare = np.minimum(self._on, self._known - self._on) < least_count
+        plain_means = np.where(self._known > 0, self._on / np.maximum(self._known, 1e-300), 0.5)
+        counts = np.zeros(len(self.means))
+        counts[~self._graph.is_hidden] = is_rare * (self._visible_means - plain_means)
+        return counts
 
     def log_likelihood(self, rows: Rows) -> float:
         on, known = rows.column_counts()
@@ -44,15 +49,12 @@ def starting_parameters(model: BoltzmannMachine, independent: IndependentUnits, 
     if model.network.weights.any():
         return model.parameters
     graph, topology = model.graph, model.graph.topology
-    first, second, centres = topology.first, topology.second, independent.means
     largest_degree = max(1, np.diff(topology.adjacency.starts).max())
     weights = rng.normal(0, defaults.FIRST_FIELD_SPREAD / math.sqrt(largest_degree), topology.num_links)
-    weights *= graph.is_hidden[first] | graph.is_hidden[second]
+    weights *= graph.is_hidden[topology.first] | graph.is_hidden[topology.second]
+    biases = model.biases if model.biases.any() else logit(independent.means)
     # The biases make up for the weights' mean pull.
-    pull = np.bincount(first, weights * centres[second], topology.num_units)
-    pull = pull + np.bincount(second, weights * centres[first], topology.num_units)
-    biases = model.biases if model.biases.any() else logit(centres)
-    return np.concatenate([biases - pull, weights])
+    return np.concatenate([biases - topology.pulls(weights, independent.means), weights])
 
 
 def with_fresh_unit(

@@ -4,6 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bm_quantum import BoltzmannMachine as Machine
+from bm_quantum import exact_moments
+from bm_quantum.data.coding import code_for
 from bm_quantum.learning.phases.clamped import ClampedPhase
 from bm_quantum.learning.rows import informative_rows
 

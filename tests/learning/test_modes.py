@@ -36,8 +36,8 @@ def test_each_cluster_gets_its_share(shares):
     truth = -200 * 0.1985 + np.dot(shares, np.log(shares))
     exact = bmq.log_likelihood(result.model, data).value
     assert exact > truth - 1
-    assert result.history[-2]["log_likelihood_stderr"] > 0
-    assert result.history[-2]["log_likelihood"] == pytest.approx(exact, abs=0.5)
+    assert result.history[-3]["log_likelihood_stderr"] > 0
+    assert result.history[-3]["log_likelihood"] == pytest.approx(exact, abs=0.5)
     np.testing.assert_allclose(cluster_shares(result.model, prototypes), shares, atol=0.08)
 
 

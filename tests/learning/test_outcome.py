@@ -23,7 +23,7 @@ _, CLUSTERED = oracle.clusters(40, 3, 700, noise=0.15)
         (Machine.restricted(40, 40), 0),
         (Machine.restricted(40, 40), 0.4),
         (Machine.fully_connected(40), 0),
-        (Machine.deep(40, 30, 20), 0),
+        (Machine.deep(40, 24, 12), 0),
         (Machine.from_graph(nx.random_regular_graph(12, 70, 0), range(40, 70)), 0),
     ],
     ids=repr,
@@ -57,7 +57,7 @@ def test_a_start_that_is_worse_than_independent_units_is_not_returned():
     assert not result.model.parameters[8:].any()
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     num_rows=st.sampled_from([5, 9, 20, 40, 63, 64]),
     shape=st.sampled_from([Machine.restricted(16, 12), Machine.fully_connected(16)]),

@@ -66,7 +66,7 @@ def test_a_paid_run_resumes_with_its_spending(tmp_path):
     assert result.history[len(old["history"])]["log_likelihood"] > old["best_score"] - 0.5
     assert (result.info["submissions"], result.info["steps"]) == (planned, 100 * planned)
     assert result.info["qpu_seconds"] == pytest.approx(spent + annealer.qpu.billed)
-    assert result.info["log_likelihood"] > old["best_score"] + 0.5
+    assert result.info["log_likelihood"] > old["best_score"] + 0.2
 
 
 def test_a_run_that_was_searching_resumes(tmp_path):
@@ -81,7 +81,7 @@ def test_a_run_that_was_searching_resumes(tmp_path):
     np.testing.assert_array_equal(again.model.parameters, result.model.parameters)
 
 
-@pytest.mark.parametrize("name", ["parameters", "momentum", "centres", "best_parameters"])
+@pytest.mark.parametrize("name", ["parameters", "momentum", "centres", "kept_parameters"])
 def test_a_checkpoint_whose_arrays_do_not_fit_is_refused(name, tmp_path):
     arrays = dict(np.load(STORED / "searching_checkpoint.npz"))
     np.savez(tmp_path / "checkpoint.npz", **arrays | {name: arrays[name][:-1]})

@@ -33,7 +33,9 @@ def test_hints_find_a_narrow_mode_and_do_not_set_its_share(share):
 def test_log_z_of_any_glass_from_useless_hints(seed, size, scale):
     model = oracle.glass(size, seed, scale)
     runs = [bridged(model, np.zeros((64, size)), run_seed, 8).log_ratios[0] for run_seed in range(12)]
-    assert abs(logsumexp(runs) - np.log(12) - oracle.log_z(model)) < 5 * np.std(runs) / np.sqrt(12) + 0.01
+    assert (
+        abs(logsumexp(runs) - np.log(12) - model.offset - oracle.log_z(model)) < 5 * np.std(runs) / np.sqrt(12) + 0.01
+    )
 
 
 def test_rows_with_linked_unknowns():

@@ -2,16 +2,22 @@
 
 At a penalised optimum the training gradient is λw. Scaling w up or down then changes the likelihood of other
 rows at the rate w·(m_other − m_training) + λ|w|², which is zero for λ = w·(m_training − m_other) / |w|².
-That needs only clamped moments, and no log Z.
+That needs only clamped moments, and no log Z. The numerator is a mean over the other rows, so a few of them leave
+it uncertain, and it is never taken to be smaller than they can resolve.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bm_quantum.kernels.free_energy import FreeEnergy
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
+from bm_quantum.learning.phases.base import Batch
 from bm_quantum.learning.phases.clamped import ClampedPhase
+from bm_quantum.model.graph import Graph
+
+_SMALL_STEP = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,21 +33,21 @@ class PenaltyState:
     tunings: int = 0
 
 
-@dataclass(frozen=True)
 class PenaltyTuner:
     """Moves the penalty towards the balance.
 
-    Attributes:
+    Args:
         least: The penalty to begin with, below which it never falls.
         interval: The number of updates between tunings.
+        luck: The standard error of a mean over the held-out rows, in standard deviations of one row.
     """
 
-    held_out: ClampedPhase
-    least: float
-    interval: int
+    def __init__(self, graph: Graph, held_out: ClampedPhase, least: float, interval: int, luck: float) -> None:
+        self._held_out, self._least, self.interval, self._luck = held_out, least, interval, luck
+        self._free_energy = FreeEnergy.of_rows(graph.topology, graph.is_hidden)
 
     def init(self, network: Network, rng: np.random.Generator) -> PenaltyState:
-        return PenaltyState(self.least, self.held_out.init(network, rng))
+        return PenaltyState(self._least, self._held_out.init(network, rng))
 
     def update(
         self,
@@ -51,10 +57,18 @@ class PenaltyTuner:
         centres: np.ndarray,
         rng: np.random.Generator,
     ) -> PenaltyState:
-        held_out_moments, _ = self.held_out.step(state.held_out_chains, network, rng, defaults.BLOCKS_TO_TUNE_ON)
-        unit_gaps, link_gaps = np.split(training_moments - held_out_moments, [network.num_units])
-        first, second = network.topology.first, network.topology.second
-        centred_gaps = link_gaps - centres[first] * unit_gaps[second] - centres[second] * unit_gaps[first]
-        balance = float((network.weights * centred_gaps).sum() / max(1e-12, np.square(network.weights).sum()))
+        held_out_moments, batch = self._held_out.step(state.held_out_chains, network, rng, defaults.BLOCKS_TO_TUNE_ON)
+        # The change of parameters that scales the weights up, about the units' centres.
+        growth = np.concatenate([-network.topology.pulls(network.weights, centres), network.weights])
+        gap = float((growth * (training_moments - held_out_moments)).sum())
+        if self._luck:
+            gap = max(gap, defaults.LEAST_GAP_IN_STANDARD_ERRORS * self._luck * self._spread(network, growth, batch))
+        balance = gap / max(1e-12, float(np.square(network.weights).sum()))
         l2 = state.l2 + defaults.tuning_gain(state.tunings) * (balance - state.l2)
-        return replace(state, l2=min(max(l2, self.least), defaults.MOST_PENALTY), tunings=state.tunings + 1)
+        return replace(state, l2=min(max(l2, self._least), defaults.MOST_PENALTY), tunings=state.tunings + 1)
+
+    def _spread(self, network: Network, growth: np.ndarray, batch: Batch) -> float:
+        """Of each row's part in the gap, which is the slope of its log p along `growth`."""
+        grown = Network(network.topology, network.parameters + _SMALL_STEP * growth)
+        slopes = (self._free_energy(network, batch.states) - self._free_energy(grown, batch.states)) / _SMALL_STEP
+        return float(np.sqrt(np.cov(slopes, aweights=batch.weights, ddof=0)))

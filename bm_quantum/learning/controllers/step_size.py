@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bm_quantum.kernels.free_energy import FreeEnergy, unlinked_units
+from bm_quantum.kernels.free_energy import FreeEnergy
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.model.graph import Graph
@@ -31,7 +31,7 @@ class StepSizeState:
 class StepSize:
     def __init__(self, graph: Graph, reach: float) -> None:
         self._reach = reach
-        self._free_energy = FreeEnergy(graph.topology, unlinked_units(graph.topology, graph.is_hidden))
+        self._free_energy = FreeEnergy.of_rows(graph.topology, graph.is_hidden)
 
     def init(self) -> StepSizeState:
         return StepSizeState(self._reach)

@@ -88,7 +88,7 @@ class ReweightedReads:
         summed = unlinked_units(graph.topology, np.ones(len(graph.labels), bool))
         self._free_energy = FreeEnergy(graph.topology, summed)
         self._count = MomentCounter(graph.topology, summed)
-        self._row_free_energy = FreeEnergy(graph.topology, unlinked_units(graph.topology, graph.is_hidden))
+        self._row_free_energy = FreeEnergy.of_rows(graph.topology, graph.is_hidden)
 
     def init(self) -> ReadsState:
         anchor = np.zeros(self._topology.num_units + self._topology.num_links)
