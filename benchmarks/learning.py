@@ -20,7 +20,7 @@ _PUBLISHED = [
     ("MNIST", 20, 150.11),
 ]
 _NADE = {"adult": 13.19, "mushrooms": 9.81, "connect4": 11.99}
-_LONG_RUN_STEPS = 100_000
+_LONG_RUN_STEPS = 50_000
 
 
 def _nll(estimate: bmq.Estimate) -> str:
@@ -32,7 +32,7 @@ def _restricted_row(folder: Path, name: str, hidden: int, published: float, **op
     result, seconds = timed(
         bmq.fit, Machine.restricted(train.shape[1], hidden), train, validation=valid, seed=0, **options
     )
-    score = bmq.log_likelihood(result.model, test, seed=0, effort=2)
+    score = bmq.log_likelihood(result.model, test, seed=0, effort=1)
     figures = {"Published NLL": f"{published}", "Test NLL": _nll(score), "Training": duration(seconds)}
     return {"Data": name, "Hidden units": f"{hidden}", "Steps": f"{result.info['steps']:,}", **figures}
 

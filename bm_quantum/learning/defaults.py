@@ -116,8 +116,6 @@ def tolerated_loss(log_likelihood: float, decay: float) -> float:
 SWEEPS_TO_SETTLE_A_ROW, SWEEPS_PER_VISIT_TO_A_ROW = 16, 3
 # Exact moments are used up to the work of the chains that they replace.
 WORK_OF_QUICK_EXACT_MOMENTS = 50_000
-# The shares of a run, and of a round, before and after which steps are careful. By then the rate is a twelfth.
-CAREFUL_UNTIL, CAREFUL_FROM = 0.08, 0.8
 # Under full weights the optimiser satisfies the gradient by reweighting the chains that it has, and they stop
 # exploring. A third still damps the swings between modes.
 WEIGHT_POWER = 1 / 3
@@ -149,9 +147,23 @@ def sweeps(topology: Topology, chains: int, sweep_cost: int) -> int:
     return int(np.clip(WORK_AROUND_A_STEP / 4 / work_of_a_sweep, 2, 8))
 
 
-def share_for_renewal(careful: bool) -> float:
-    """Its work, for each unit that steps take. Careful steps have nothing else to explore by."""
-    return 1.0 if careful else 0.5
+def careful_steps_at_first(num_steps: int) -> float:
+    """Enough for the barriers between modes to have risen, and for a sound model to have been scored."""
+    return min(0.08 * num_steps, 500)
+
+
+def careful_steps_at_last(num_steps: int) -> float:
+    """The end of a round, whose rates add up to a dozen full steps: enough to set the modes' shares right."""
+    return 0.2 * num_steps * min(1.0, (2000 / num_steps) ** (1 / 3))
+
+
+# Renewal's work, for each unit that steps take. Where it replaces every chain, nothing else explores.
+SHARE_FOR_RENEWAL = 1.0
+
+
+def share_for_partial_renewal(families: float) -> float:
+    """A bridge that yields only a few independent chains is worth less of the work."""
+    return float(np.clip(families / 32, 0.1, 0.5))
 
 
 def components(rows: Rows, *, is_designed: bool) -> int:

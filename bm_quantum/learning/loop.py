@@ -98,8 +98,9 @@ def _needs_care(plan: Plan, state: State, current: Round) -> bool:
     """At first, so that a setback has a sound model to show against; after one; and while a round settles."""
     if plan.is_piece or state.rollback.setbacks:
         return True
-    is_early = state.rollback.latest.step < defaults.CAREFUL_UNTIL * plan.planned_steps
-    return is_early or current.progress(state.loop.step) >= defaults.CAREFUL_FROM
+    is_early = state.rollback.latest.step < defaults.careful_steps_at_first(plan.planned_steps)
+    is_late = current.stop - state.loop.step <= defaults.careful_steps_at_last(current.stop - current.start)
+    return is_early or is_late
 
 
 def _probes(batch: Batch, report: Report, step: int) -> np.ndarray:

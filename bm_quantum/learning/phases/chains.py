@@ -80,7 +80,7 @@ class WeightedChains:
         """The population for new parameters, before any sweep."""
         is_due = chains.steps_to_renewal <= 0
         if is_due and (careful or not len(chains.states) or self._is_quick_to_enumerate(network)):
-            return self._replaced(chains, network, batch, rng, careful)
+            return self._replaced(chains, network, batch, rng)
         chains = self._reweighted(chains, network, 1.0 if careful else defaults.WEIGHT_POWER)
         if not careful and chains.islands > 1:
             chains = _merged(chains, self.num_blocks * LANES, rng)
@@ -103,26 +103,25 @@ class WeightedChains:
         log_weights = chains.log_weights + power * gains
         return Chains(chains.states, log_weights, chains.free_energies, chains.steps_to_renewal, chains.islands)
 
-    def _replaced(
-        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
-    ) -> Chains:
+    def _replaced(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
         if self._is_quick_to_enumerate(network):
             enumeration = Enumeration(network)
             zeros = np.zeros(self.num_blocks * LANES)
-            pause = self._steps_to_earn(enumeration.work + defaults.WORK_AROUND_A_STEP, careful)
+            pause = self._steps_to_earn(enumeration.work + defaults.WORK_AROUND_A_STEP)
             return Chains(enumeration.draw(self.num_blocks, rng), zeros, zeros, pause)
         num_blocks = self._bridge_blocks * math.ceil(self.num_blocks / self._bridge_blocks)
         run, work = self._bridge(chains, network, batch, num_blocks, rng)
         islands = len(run.log_ratios)
         log_weights = np.repeat(run.log_ratios, num_blocks * LANES // islands)
-        return Chains(run.states, log_weights, np.zeros(len(log_weights)), self._steps_to_earn(work, careful), islands)
+        return Chains(run.states, log_weights, np.zeros(len(log_weights)), self._steps_to_earn(work), islands)
 
     def _partly_renewed(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
         """Draws of one family are worth a single chain, so a poor bridge does little harm."""
         run, work = self._bridge(chains, network, batch, self._bridge_blocks, rng)
         run = pooled(run, rng)
         chains = admit(chains, run.states, len(run.states) * LANES, round(run.families), rng)
-        return replace(chains, steps_to_renewal=self._steps_to_earn(work, False))
+        pause = self._steps_to_earn(work, defaults.share_for_partial_renewal(run.families))
+        return replace(chains, steps_to_renewal=pause)
 
     def _bridge(
         self, chains: Chains, network: Network, batch: Batch, num_blocks: int, rng: np.random.Generator
@@ -147,8 +146,8 @@ class WeightedChains:
         bridge_work = defaults.bridge_work(self.topology, self._recipe.components, self._bridge_blocks, steps)
         return Enumeration(network).work <= bridge_work
 
-    def _steps_to_earn(self, work: float, careful: bool) -> int:
-        return math.ceil(work / (defaults.share_for_renewal(careful) * self._recipe.step_work))
+    def _steps_to_earn(self, work: float, share: float = defaults.SHARE_FOR_RENEWAL) -> int:
+        return math.ceil(work / (share * self._recipe.step_work))
 
 
 def admit(chains: Chains, draws: np.ndarray, num_draws: int, count: int, rng: np.random.Generator) -> Chains:
