@@ -27,7 +27,9 @@ SUITES = {
     "robustness": "learning:robustness",
     "encoders": "learning:encoders",
     "retina": "learning:retina",
-    "hard-cases": "hard_cases:hard_cases",
+    "clusters": "hard_cases:clusters",
+    "zeros-and-ones": "hard_cases:zeros_and_ones",
+    "loopback": "loopback:loopback",
     "digits": "hard_cases:digits",
     "tracking": "hard_cases:tracking",
     "random-problems": "random_problems:random_problems",
@@ -39,7 +41,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 def machine() -> str:
     features = llvm.get_host_cpu_features()
     vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else platform.machine()
-    return f"{os.cpu_count()} cores of {llvm.get_host_cpu_name()} with {vectors}, {datetime.date.today()}"
+    threads = int(os.environ.get("NUMBA_NUM_THREADS", os.cpu_count()))
+    return f"{threads} core{'s' * (threads > 1)} of {llvm.get_host_cpu_name()} with {vectors}, {datetime.date.today()}"
 
 
 def main() -> None:
@@ -51,7 +54,9 @@ def main() -> None:
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()!r}")
     for name in [name for name in os.environ if name.startswith("OPENBLAS_")]:
-        del os.environ[name]  # before NumPy loads, so that the peers have every core
+        del os.environ[name]  # before NumPy loads, so that the peers have as many cores as we do
+    if "NUMBA_NUM_THREADS" in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"]
     for suite in options.suites or SUITES:
         lines: list[str] = []
         for row in pkgutil.resolve_name(f"benchmarks.{SUITES[suite]}")(options.data.resolve()):
@@ -65,4 +70,5 @@ def main() -> None:
             PAGE.write_text(text.replace(old, start + "\n".join([*lines, footer])), encoding="utf-8")
 
 
-main()
+if __name__ == "__main__":
+    main()

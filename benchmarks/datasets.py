@@ -21,7 +21,7 @@ class Splits(NamedTuple):
 
 def splits(folder: Path, name: str) -> Splits:
     if name == "MNIST":
-        return _mnist(folder / "mnist")
+        return _mnist(folder)
     paths = (folder / "density" / f"{name}.{part}.csv.gz" for part in Splits._fields)
     return Splits(*(bmq.read_data(path).to_numpy(np.int8) for path in paths))
 
@@ -30,10 +30,27 @@ def _mnist(folder: Path) -> Splits:
     """Binarised once, a pixel being on with probability grey / 255, as in the published figures."""
     rng, images = np.random.default_rng(0), []
     for part in ("train", "t10k"):
-        grey = np.frombuffer(gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())[16:], "u1")
+        grey = mnist_images(folder, part)[0].ravel()
         images.append((rng.random(len(grey), np.float32) * 255 < grey).astype(np.int8).reshape(-1, 784))
     valid, train = np.split(rng.permutation(images[0]), [3000])
     return Splits(train, valid, images[1])
+
+
+def mnist_images(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
+    """Grey levels shaped (images, 28, 28), and labels. `part` is "train" or "t10k"."""
+    images = gzip.decompress((folder / "mnist" / f"{part}-images-idx3-ubyte.gz").read_bytes())
+    labels = gzip.decompress((folder / "mnist" / f"{part}-labels-idx1-ubyte.gz").read_bytes())
+    return np.frombuffer(images[16:], "u1").reshape(-1, 28, 28), np.frombuffer(labels[8:], "u1")
+
+
+def small_digits(folder: Path) -> list[np.ndarray]:
+    """10,000 training and 2,000 test images, cropped, averaged to 8×8 and cut at grey 96, with one-hot labels."""
+    sets = []
+    for part, count in (("train", 10_000), ("t10k", 2000)):
+        images, labels = mnist_images(folder, part)
+        pixels = images[:count, 2:26, 2:26].reshape(count, 8, 3, 8, 3).mean(axis=(2, 4)) > 96
+        sets.append(np.hstack([pixels.reshape(count, 64), np.eye(10)[labels[:count]]]).astype(np.int8))
+    return sets
 
 
 def retina(folder: Path) -> np.ndarray:

@@ -45,7 +45,8 @@ def sample(
     network, labels, values = _unclamped_part(model, clamp)
     num_reads, rng, free = check_reads(num_reads, len(model.labels)), random_generator(seed), values < 0
     source = choose_sampler(sampler, budget=budget, options=options, model=model)
-    draws = source.draw(network, labels, num_reads, rng) if free.any() else None
+    hints = None if model.hints is None else np.ascontiguousarray(model.hints[:, free])
+    draws = source.draw(network, labels, num_reads, rng, hints=hints) if free.any() else None
     if draws is None or not free.all():
         states = np.tile(np.where(values > 0, ALL_LANES, np.uint64(0)), (bits.count_blocks(num_reads), 1))
         states[:, free] = draws.states if draws else 0

@@ -12,6 +12,10 @@ def count_blocks(num_rows: int) -> int:
     return -(-num_rows // LANES)
 
 
+def are_states(array: np.ndarray, num_units: int) -> bool:
+    return array.dtype == np.uint64 and array.shape[1:] == (num_units,) and len(array) > 0
+
+
 def random_states(num_blocks: int, num_units: int, rng: np.random.Generator) -> np.ndarray:
     return rng.bit_generator.random_raw((num_blocks, num_units))
 

@@ -18,7 +18,7 @@ from bm_quantum.samplers.mixture import far_apart_centres
 
 # What Python adds to a step, or to one temperature of a bridge.
 WORK_AROUND_A_STEP = 2e5
-# Up to these sizes a default run takes about half a minute on two cores. Beyond, its work grows as their root.
+# Up to these sizes a default run takes under a minute on two cores. Beyond, its work grows as their root.
 WORK_OF_A_RUN, PARAMETERS_OF_A_USUAL_RUN, ROWS_OF_A_USUAL_RUN = 1.1e10, 20_000, 50_000
 # The rate needs this many steps to decay gently; past the most, doubling a run gains hundredths of a nat.
 FEWEST_STEPS, MOST_STEPS = 1000, 40_000
@@ -72,13 +72,16 @@ FIRST_FIELD_SPREAD, FRESH_WEIGHT_SPREAD = 0.3, 0.1
 def learning_rate(graph: Graph, num_steps: int | None) -> float:
     """Adam moves every weight by about the rate, so a unit with more links needs a smaller one.
 
-    A short run must go further with each step, and a long one can afford less noise. A run with no end has None.
+    With hidden units it is as high as the reach allows, since the noise shakes a machine out of poor optima; past
+    0.08 it drives units into saturation. A short run must go further with each step, and a very long one can afford
+    less noise. A run with no end, whose `num_steps` is None, never settles and so must be quiet throughout.
     """
     degrees = np.diff(graph.topology.adjacency.starts).astype(np.float64)
     typical_degree = max(1.0, (degrees**2).sum() / max(1.0, degrees.sum()))
-    rate = min(0.08, 0.7 / math.sqrt(typical_degree)) if graph.hidden else min(0.04, 0.12 / math.sqrt(typical_degree))
+    root_degree = math.sqrt(typical_degree)
+    rate = min(0.08, 0.7 / root_degree) if graph.hidden else min(0.04, 0.12 / root_degree)
     if num_steps is None:
-        return rate
+        return rate / 4
     usual_steps = min(max(num_steps, 2000), MOST_STEPS)
     return rate * min(3.0, math.sqrt(usual_steps / num_steps))
 
@@ -95,14 +98,17 @@ def adam_memory(updates: int) -> float:
 
 # The length of a step, in nats of spread
 
-# Chains that mix can follow steps this long, and large machines learn slowly with shorter ones.
-REACH = 2.0
-# Chains that do not mix need about 0.5, which two setbacks bring. Below the least, nothing would be learnt.
+# Below the least, nothing would be learnt.
 SHRINK_AFTER_A_SETBACK, LEAST_REACH = 2.0, 0.1
 # The spread is measured on 128 states, so it is noisy: the rate follows it slowly, and only a clear excess is cut.
 STEP_SIZE_GAIN, TOLERATED_EXCESS = 0.1, 1.5
 # This many setbacks bring the reach down to its least. If there are more, shorter steps were not the cure.
-MOST_HARMLESS_SETBACKS = 4
+MOST_HARMLESS_SETBACKS = 5
+
+
+def reach(num_steps: int) -> float:
+    """Large machines learn slowly with steps under 2 nats. A long run can afford that, and gains from less noise."""
+    return 2 * min(1.0, (5000 / num_steps) ** 0.3)
 
 
 def tolerated_loss(log_likelihood: float, decay: float) -> float:
@@ -126,7 +132,7 @@ RENEWAL_STRIDE = 0.6
 # A short bridge takes about this many temperatures, and a hopeless one is cut.
 STEPS_OF_A_SHORT_BRIDGE, MOST_STEPS_OF_A_BRIDGE = 8, 200
 # With fewer components a bridge misses modes. With more, and no clusters to need them, its islands are too small.
-FEWEST_COMPONENTS, MOST_COMPONENTS = 32, 256
+COMPONENTS = (32, 64, 128, 256)
 # For the tempering sampler. The swap rates of this many steps are steady enough to space the rungs by.
 RUNGS, STEPS_BETWEEN_LADDER_TUNINGS = 8, 200
 
@@ -171,16 +177,15 @@ def components(rows: Rows, *, is_designed: bool) -> int:
 
     Once far-apart centres have reached every cluster, the distance to the farthest row falls sharply.
     """
-    some_rows = rows.values[:: len(rows.values) // (8 * MOST_COMPONENTS) + 1]
-    _, radii = far_apart_centres(some_rows, MOST_COMPONENTS)
-    # In a small sample it also falls as the rows run out.
-    most_clusters = MOST_COMPONENTS if is_designed else min(MOST_COMPONENTS, rows.size / 4)
-    falls_at = [
-        count
-        for count in (32, 64, 128, 256)
-        if count <= most_clusters and radii[count // 2 - 1] > 1.7 * radii[count - 1] + 4
-    ]
-    return min(MOST_COMPONENTS, 2 * max(falls_at, default=FEWEST_COMPONENTS // 2))
+    chosen, most = COMPONENTS[0], COMPONENTS[-1]
+    _, radii = far_apart_centres(rows.values[:: len(rows.values) // (8 * most) + 1], most)
+    for count in COMPONENTS:
+        # To under 0.6 of what it was, and by more than the few bits that narrow rows differ in anyway.
+        has_fallen = radii[count // 2 - 1] > 1.7 * radii[count - 1] + 4
+        # In a small sample it also falls as the rows run out.
+        if has_fallen and (is_designed or count <= rows.size / 4):
+            chosen = min(most, 2 * count)
+    return chosen
 
 
 def bridge_blocks(num_components: int) -> int:

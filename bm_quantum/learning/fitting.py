@@ -14,10 +14,10 @@ from bm_quantum.data.coding import code_for
 from bm_quantum.errors import InputError, QualityWarning
 from bm_quantum.learning import defaults
 from bm_quantum.learning.loop import judge, train
-from bm_quantum.learning.outcome import complaints, conclude
+from bm_quantum.learning.outcome import complaints, conclude, hints_to_leave
 from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Recipe, Settings
-from bm_quantum.learning.rows import informative_rows
+from bm_quantum.learning.rows import Rows, informative_rows
 from bm_quantum.learning.session import MODEL, Session, Task, open_session
 from bm_quantum.learning.start import starting_parameters
 from bm_quantum.limits import Seed
@@ -138,7 +138,7 @@ def fit(
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of (model, record), not {callback!r}.")
     if carry:
-        settings = _settings_of_a_piece(settings, model, carry)
+        settings = _settings_of_a_piece(settings, model, rows, carry)
 
     task = Task(model, rows, held_out, settings, seed)
     with open_session(task, sampler, budget, sampler_options, folder, resume=resume, overwrite=overwrite) as session:
@@ -158,14 +158,16 @@ def fit(
     return result
 
 
-def _settings_of_a_piece(settings: Settings, model: BoltzmannMachine, carry: Any) -> Settings:
-    """The rate is that of a run with no end, and a penalty that is not given stays as it was."""
-    settings = replace(settings, learning_rate=settings.learning_rate or defaults.learning_rate(model.graph, None))
+def _settings_of_a_piece(settings: Settings, model: BoltzmannMachine, rows: Rows, carry: Any) -> Settings:
+    """The rate is that of a run with no end. One piece cannot tune a penalty, so it stays as it was, or is slight."""
     if carry is True:
-        return settings
-    if not isinstance(carry, FitResult) or carry.model.graph.topology is not model.graph.topology:
+        l2 = defaults.WIDE_PRIOR_PRECISION / rows.size
+    elif isinstance(carry, FitResult) and carry.model.graph.topology is model.graph.topology:
+        l2 = carry.info["l2"]
+    else:
         raise InputError("carry must be the result that this model came from: fit(result.model, ..., carry=result).")
-    return replace(settings, l2=carry.info["l2"] if settings.l2 is None else settings.l2)
+    learning_rate = settings.learning_rate or defaults.learning_rate(model.graph, None)
+    return replace(settings, learning_rate=learning_rate, l2=l2 if settings.l2 is None else settings.l2)
 
 
 def _first_state(plan: Plan, session: Session, carry: Any, rng: np.random.Generator) -> State:
@@ -237,4 +239,5 @@ def _result(plan: Plan, state: State, session: Session) -> FitResult:
     if source.meter:
         info["qpu_seconds"] = source.meter.spent - source.spent_before
         info["submissions"] = progress.notes.get("submissions", 0)
-    return FitResult(plan.model.with_parameters(outcome.chosen.parameters), history, info, plan.recipe, state)
+    model = plan.model.with_parameters(outcome.chosen.parameters).with_hints(hints_to_leave(plan, state, outcome))
+    return FitResult(model, history, info, plan.recipe, state)

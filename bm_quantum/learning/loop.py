@@ -18,6 +18,7 @@ from bm_quantum.learning.scoring import Scorer
 
 CONVERGED = "it converged"
 OVERFITTING = "the validation likelihood stopped improving"
+NOTHING_GENERALISES = "nothing that it learnt held for the held-out rows"
 
 
 def train(plan: Plan, state: State, *, stops_on_convergence: bool = True) -> Iterator[None]:
@@ -58,9 +59,8 @@ def _learn(plan: Plan, state: State, current: Round, network: Network) -> tuple[
     """One update, unless the free phase has no moments to give."""
     progress, rng = state.loop, state.loop.rng
     is_tuning = current.purpose is Purpose.TUNING
-    clamped, row_chains = (
-        (plan.clamped_in_tuning, state.clamped_in_tuning) if is_tuning else (plan.clamped, state.clamped)
-    )
+    clamped = plan.clamped_in_tuning if is_tuning else plan.clamped
+    row_chains = state.clamped_in_tuning if is_tuning else state.clamped
     data_moments, batch = clamped.step(row_chains, network, rng)
     careful = _needs_care(plan, state, current)
     state.free, model_moments, report = plan.free.step(state.free, network, batch, rng, careful)
@@ -126,7 +126,7 @@ def _record(plan: Plan, state: State, current: Round, report: Report, is_last: b
     if is_last or current.purpose is Purpose.TRY:
         return
     if _confirm_setback(plan, state, report, current.decay(progress.step)):
-        _undo(plan, state)
+        _undo(plan, state, was_careful=_needs_care(plan, state, current))
         record["undone"] = True
     elif plan.rollback.is_overfitting(state.rollback):
         progress.stop_reason = OVERFITTING
@@ -144,12 +144,14 @@ def _confirm_setback(plan: Plan, state: State, report: Report, decay: float) -> 
     return plan.rollback.is_setback(state.rollback, state.penalty.l2, decay)
 
 
-def _undo(plan: Plan, state: State) -> None:
+def _undo(plan: Plan, state: State, *, was_careful: bool) -> None:
+    """Steps are careful from now on. If they were so already, they are also shorter."""
     state.rollback = plan.rollback.undone(state.rollback)
     state.loop.parameters = state.rollback.best.parameters
     state.free = plan.free.restart(state.free)
     state.optimiser = plan.optimiser.restart(state.optimiser)
-    state.step_size = plan.step_size.restart(state.step_size)
+    if was_careful:
+        state.step_size = plan.step_size.restart(state.step_size)
 
 
 def _end_round(plan: Plan, state: State, ended: Round, report: Report, stops_on_convergence: bool) -> None:
@@ -165,6 +167,8 @@ def _end_round(plan: Plan, state: State, ended: Round, report: Report, stops_on_
         scorer = plan.split_scorer()
         score = judge(plan, state, scorer, progress.step, progress.parameters, report.states).score
         progress.is_overfit = score.overfits(scorer.baseline, plan.split[1].size)
+        if progress.is_overfit and plan.is_paid:
+            progress.stop_reason = NOTHING_GENERALISES  # what is learnt from here would not be returned
     elif _has_converged(plan, state) and stops_on_convergence:
         progress.stop_reason = CONVERGED
 

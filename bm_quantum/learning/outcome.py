@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.learning.controllers.rollback import Candidate
 from bm_quantum.learning.loop import judge
@@ -47,6 +51,20 @@ def conclude(plan: Plan, state: State) -> Outcome:
     if beats_the_start and _beats_independent_units(plan, state, trained):
         return Outcome(trained, TRAINED, last.score)
     return Outcome(fallback, kind, last.score)
+
+
+def hints_to_leave(plan: Plan, state: State, outcome: Outcome) -> np.ndarray | None:
+    """States in the chosen model's modes, for `sample`. Hidden units are what make modes that annealing misses."""
+    if outcome.kind == START:
+        return plan.model.hints
+    if outcome.kind == INDEPENDENT or not plan.model.hidden:
+        return None
+    network, rng = Network(plan.model.graph.topology, outcome.chosen.parameters), state.loop.rng
+    _, batch = plan.clamped.step(state.clamped, network, rng, defaults.bridge_blocks(plan.recipe.components))
+    # Once swept, these are the model's own states and no longer the user's rows.
+    near_rows = batch.completed(network, rng)
+    gibbs.sweep(network, near_rows, rng, defaults.SWEEPS_TO_SETTLE_A_ROW)
+    return np.concatenate([near_rows, bits.some_blocks(state.scorer, len(near_rows))])
 
 
 def complaints(plan: Plan, state: State, outcome: Outcome) -> list[str]:
@@ -107,8 +125,8 @@ def _start_merit(plan: Plan, candidate: Candidate) -> float:
 def _beats_independent_units(plan: Plan, state: State, trained: Candidate) -> bool:
     score, baseline = trained.score, plan.final_scorer.baseline
     if score.held_out is not None and baseline.held_out is not None:
-        return score.held_out >= baseline.held_out
+        return score.held_out - score.margin(baseline) >= baseline.held_out
     # Akaike: with nothing held out, each free weight flatters the training rows by 1/N against new ones.
     has_ample_data = plan.recipe.penalty is Penalty.AMPLE_DATA
     flattery = plan.model.graph.topology.num_links / plan.rows.size if has_ample_data else 0.0
-    return score.training - flattery >= baseline.training and not state.loop.is_overfit
+    return score.training - score.margin(baseline) - flattery >= baseline.training and not state.loop.is_overfit

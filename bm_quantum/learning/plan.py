@@ -81,6 +81,7 @@ class Plan:
         is_piece: The run is one of a series on pieces of the data, so it holds nothing out and never settles.
 
     Attributes:
+        steps, planned_steps: The longest that the run can be, and its length if it does not have to double.
         split: The rows that the tuning round trains on and those that it holds out, if there is such a round.
     """
 
@@ -96,7 +97,10 @@ class Plan:
         is_piece: bool = False,
     ) -> None:
         graph = model.graph
-        self.model, self.rows, self.validation, self.recipe, self.is_piece = model, rows, validation, recipe, is_piece
+        self.model, self.recipe = model, recipe
+        self.rows, self.validation = rows, validation
+        self.is_piece = is_piece
+        self.is_paid = source.meter is not None
         self._scoring_seed = int(rng.integers(2**63))
         self.rounds = plan_rounds(recipe, is_piece=is_piece)
         self.steps = self.rounds[-1].stop

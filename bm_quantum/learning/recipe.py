@@ -67,7 +67,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a run goes. `fit` overrides each number by a keyword of the same name.
+    """How a run goes. Where `fit` has a keyword of the same name, that overrides the choice.
 
     Attributes:
         method: Where the model's moments come from.
@@ -102,17 +102,20 @@ class Recipe:
     search: bool = False
     checks_convergence: bool = False
     finishes_exactly: bool = False
-    components: int = defaults.FEWEST_COMPONENTS
+    components: int = defaults.COMPONENTS[0]
     step_work: float = 0.0
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Recipe":
         """Each value is checked, since the file may have come from someone else."""
         values = {field.name: field.type(stored[field.name]) for field in fields(cls)}  # type: ignore[operator]
-        numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
-        if not all(0 <= value < math.inf for value in numbers.values()) or max(values["num_chains"], 1) > MAX_READS:
+        recipe = cls(**values)
+        numbers = [value for value in values.values() if not isinstance(value, str)]
+        positive = (recipe.steps, recipe.reach, recipe.batch_size, recipe.step_work)
+        is_valid = all(0 <= number < math.inf for number in numbers) and min(positive) > 0
+        if not is_valid or recipe.components not in defaults.COMPONENTS or recipe.num_chains > MAX_READS:
             raise ValueError("its recipe is not valid")
-        return cls(**values)
+        return recipe
 
     def __str__(self) -> str:
         length = f"{self.steps:,} steps" + (", or more until converged" if self.most_steps > self.steps else "")
@@ -156,7 +159,8 @@ def choose_recipe(
     return replace(
         recipe,
         learning_rate=settings.learning_rate or defaults.learning_rate(model.graph, recipe.steps),
-        reach=settings.reach or (defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.REACH),
+        reach=settings.reach
+        or (defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.reach(recipe.steps)),
         search=settings.search,
         components=defaults.components(rows, is_designed=is_designed),
         finishes_exactly=bool(recipe.checks_convergence and has_exact_moments and may_be_exact and is_small),
@@ -219,7 +223,7 @@ def _check_settings_apply(model: BoltzmannMachine, source: Source, settings: Set
         raise InputError(f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.')
     if settings.sweeps and method in (Method.EXACT, Method.READS, Method.CONTRASTIVE):
         raise InputError(f"sweeps is for persistent chains, and this run uses {method.value}; leave it out.")
-    if settings.submissions and not gives_batches:
+    if settings.submissions and not gives_batches and not source.fallback:
         raise InputError(f'submissions is for a sampler that gives batches of reads, such as "qpu", not {source.name}.')
     if source.options and not gives_batches:
         raise InputError(f"Training drives the {source.name} sampler itself; leave out sampler_options.")

@@ -7,12 +7,13 @@ import numpy as np
 from dimod.variables import deserialize_variable
 
 from bm_quantum.errors import InputError
+from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.graph import Column, Graph, canonical_links
 from bm_quantum.model.parameters import check_magnitudes
 from bm_quantum.storage import PathLike, read_archive, write_archive
 
-VERSION = 1
+VERSION = 2
 
 
 def labels_to_json(label: Any) -> Any:
@@ -29,7 +30,12 @@ labels_from_json = deserialize_variable
 
 
 def write_model(
-    path: PathLike, graph: Graph, parameters: np.ndarray, offset: float, coding: Sequence[Column] | None
+    path: PathLike,
+    graph: Graph,
+    parameters: np.ndarray,
+    offset: float,
+    coding: Sequence[Column] | None,
+    hints: np.ndarray | None,
 ) -> None:
     header = {"labels": labels_to_json(graph.labels), "offset": offset, "coding": labels_to_json(coding)}
     arrays = {
@@ -38,10 +44,12 @@ def write_model(
         "links": np.stack([graph.topology.first, graph.topology.second], axis=1),
         "weights": parameters[len(graph.labels) :],
     }
+    if hints is not None:
+        arrays["hints"] = hints
     write_archive(path, "model", VERSION, header, arrays)
 
 
-def read_model(path: PathLike) -> tuple[Graph, Network, float, tuple[Column, ...] | None]:
+def read_model(path: PathLike) -> tuple[Graph, Network, float, tuple[Column, ...] | None, np.ndarray | None]:
     with read_archive(path, "model", VERSION) as (header, arrays):
         labels = labels_from_json(header["labels"])
         topology, parameters = stored_network(len(labels), arrays)
@@ -50,7 +58,10 @@ def read_model(path: PathLike) -> tuple[Graph, Network, float, tuple[Column, ...
         offset = float(header["offset"])
         if not np.isfinite(offset) or (coding is not None and len(coding) != len(graph.visible)):
             raise ValueError("its header does not fit its units")
-        return graph, Network(topology, parameters), offset, coding
+        hints = arrays.get("hints")
+        if hints is not None and not bits.are_states(hints, len(labels)):
+            raise ValueError("its hints do not fit its units")
+        return graph, Network(topology, parameters), offset, coding, hints
 
 
 def stored_network(num_units: int, arrays: dict[str, np.ndarray]) -> tuple[Any, np.ndarray]:

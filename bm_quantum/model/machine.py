@@ -36,12 +36,14 @@ class BoltzmannMachine:
 
     Attributes:
         coding: After `fit`, each visible unit's column name and its values for off and on.
+        hints: After `fit` with hidden units, packed states in the machine's modes, which help `sample` find them.
     """
 
     graph: Graph
     network: Network
     offset: float
     coding: tuple[Column, ...] | None
+    hints: np.ndarray | None = None
 
     def __init__(
         self,
@@ -123,11 +125,12 @@ class BoltzmannMachine:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a file that `save` wrote."""
-        return cls._assemble(*archive.read_model(path))
+        graph, network, offset, coding, hints = archive.read_model(path)
+        return cls._assemble(graph, network, offset, coding).with_hints(hints)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, with no pickle. An existing file is replaced only by a complete one."""
-        archive.write_model(path, self.graph, self.network.parameters, self.offset, self.coding)
+        archive.write_model(path, self.graph, self.network.parameters, self.offset, self.coding, self.hints)
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -180,7 +183,17 @@ class BoltzmannMachine:
             raise InputError(f"Expected {len(self.network.parameters)} parameters, not shape {values.shape}.")
         check_magnitudes(values, "Parameters")
         network = Network(self.graph.topology, values)
-        return self._assemble(self.graph, network, self.offset, tuple(coding) if coding else self.coding)
+        machine = self._assemble(self.graph, network, self.offset, tuple(coding) if coding else self.coding)
+        machine.hints = self.hints  # stale ones cost time, but bias nothing
+        return machine
+
+    def with_hints(self, hints: np.ndarray | None) -> Self:
+        """The same machine with other `hints`: a uint64 array of shape (blocks, units), or None."""
+        if hints is not None and not bits.are_states(hints, len(self.labels)):
+            raise InputError(f"hints must be packed states of {len(self.labels)} units, as another machine's are.")
+        machine = self._assemble(self.graph, self.network, self.offset, self.coding)
+        machine.hints = None if hints is None else np.ascontiguousarray(hints)
+        return machine
 
     def with_bias_unit(self) -> Self:
         """Fold the biases into links to a last unit, "bias". Clamped on, it leaves every energy as it was."""

@@ -18,7 +18,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.annealing import Annealed, follow
 from bm_quantum.samplers.mixture import Mixture, fit_mixture, independent_biases, mean_field_biases
 
-_SWEEPS_PER_TEMPERATURE = 2
+SWEEPS_PER_TEMPERATURE = 2
 # Scouts then cost about half as much as a short bridge. With a third as many they found little.
 _SWEEPS_OF_A_SCOUT = 40
 # With its known values held, a row is nearly always close to independent units, so a short way will do.
@@ -113,7 +113,7 @@ class _MixturePath:
         picks = edges[-1] * self.rng.random(edges.shape[1], np.float32)
         components = (edges[:-1] < picks).sum(axis=0, dtype=np.uint32)
         base = self.mixture.biases
-        gibbs.sweep(self.network, states, self.rng, _SWEEPS_PER_TEMPERATURE, beta=t, base=base, components=components)
+        gibbs.sweep(self.network, states, self.rng, SWEEPS_PER_TEMPERATURE, beta=t, base=base, components=components)
 
 
 def _odds(shortfalls: np.ndarray, t: float) -> np.ndarray:

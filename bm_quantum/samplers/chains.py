@@ -11,7 +11,8 @@ from bm_quantum.kernels import bits, gibbs, lone
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.conversions import bqm_from_vectors, to_spins
-from bm_quantum.samplers.annealing import anneal, without_base
+from bm_quantum.samplers import bridge as bridging
+from bm_quantum.samplers.annealing import Annealed, anneal, pooled, without_base
 from bm_quantum.samplers.enumeration import Enumeration
 from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws, read_sampleset
@@ -20,6 +21,8 @@ __all__ = ["GibbsSampler", "NealSampler"]
 
 _SWEEPS_PER_TEMPERATURE = 3
 _FINAL_SWEEPS = 32
+# The shares of two far-apart modes of a trained machine then come out to within about 0.05.
+_FEWEST_BRIDGED_BLOCKS, _STRIDE_FROM_HINTS = 16, 0.08
 _WORK_OF_AN_EXACT_START = 5e7
 _WORK_OF_A_SPARE_POPULATION = 1.5e6
 
@@ -84,10 +87,15 @@ class ChainSampler(LocalSampler):
         # The stride grows with the model so that the number of steps stays bounded.
         stride = max(0.25, math.sqrt(network.num_units) / 200)
         annealed = anneal(network, states, rng, move, stride=stride, start=start)
-        states = bits.take(annealed.states, rng.choice(len(states) * LANES, num_reads, replace=False))
+        return self._picked(network, annealed, "annealed", num_reads, rng, _SWEEPS_PER_TEMPERATURE)
+
+    def _picked(
+        self, network: Network, run: Annealed, start: str, num_reads: int, rng: np.random.Generator, sweeps_each: int
+    ) -> Draws:
+        """Reads from an annealed population, swept apart from their kin."""
+        states = bits.take(run.states, rng.choice(len(run.states) * LANES, num_reads, replace=False))
         self.advance(network, states, rng, _FINAL_SWEEPS)
-        sweeps = annealed.steps * _SWEEPS_PER_TEMPERATURE + _FINAL_SWEEPS
-        info = {"start": "annealed", "num_sweeps": sweeps, "families": annealed.families}
+        info = {"start": start, "num_sweeps": run.steps * sweeps_each + _FINAL_SWEEPS, "families": run.families}
         return Draws(states, num_reads, info)
 
 
@@ -106,7 +114,7 @@ class GibbsSampler(ChainSampler):
 
     name = "gibbs"
     options: ClassVar[tuple[str, ...]] = (*ChainSampler.options, "start")
-    capabilities = Capabilities(continues_chains=True, may_be_exact=True)
+    capabilities = Capabilities(continues_chains=True, may_be_exact=True, takes_hints=True)
     advance = staticmethod(gibbs.sweep)
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
@@ -121,6 +129,15 @@ class GibbsSampler(ChainSampler):
         states = enumeration.draw(bits.count_blocks(num_reads), rng)
         self.advance(network, states, rng)
         return Draws(states, num_reads, {"start": "exact", "num_sweeps": 1})
+
+    def draw_from_hints(self, network: Network, hints: np.ndarray, num_reads: int, rng: np.random.Generator) -> Draws:
+        """As `draw`, but a model that is too large for exact draws is bridged to from packed `hints`."""
+        if Enumeration(network).work <= _WORK_OF_AN_EXACT_START:
+            return self.draw(network, num_reads, rng)
+        num_blocks = max(bits.count_blocks(num_reads), _FEWEST_BRIDGED_BLOCKS)
+        stride = max(_STRIDE_FROM_HINTS, math.sqrt(network.num_units) / 400)
+        run = pooled(bridging.bridge(network, hints, num_blocks, rng, components=LANES, stride=stride), rng)
+        return self._picked(network, run, "hints", num_reads, rng, bridging.SWEEPS_PER_TEMPERATURE)
 
     def run_chains(
         self, network: Network, states: np.ndarray, count: int, rng: np.random.Generator, num_sweeps: int, warm_up: int

@@ -18,13 +18,14 @@ from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_sampleset
 
 @dataclass(frozen=True)
 class Capabilities:
-    """What a sampler offers to training. With none of these, training asks it for batches of reads.
+    """What a sampler offers besides reads. If training cannot drive it, it is asked for batches of them.
 
     Attributes:
         continues_chains: Its `advance` sweeps packed states in place.
         tempers: Its chains exchange states with a ladder of hotter ones.
         is_exact: It stands for exact methods, however long they take.
         may_be_exact: It uses exact methods where they are quicker than its chains.
+        takes_hints: Its `draw_from_hints` is a surer default, for a model that has some.
         is_refined: Its reads have local sweeps anyway, so they may go on as local chains.
     """
 
@@ -32,6 +33,7 @@ class Capabilities:
     tempers: bool = False
     is_exact: bool = False
     may_be_exact: bool = False
+    takes_hints: bool = False
     is_refined: bool = False
 
     @property

@@ -103,9 +103,16 @@ class Source:
         rng: np.random.Generator,
         *,
         at_most: bool = False,
+        hints: np.ndarray | None = None,
     ) -> Draws:
-        """With `at_most`, a metered sampler keeps to its price and may return fewer reads."""
-        if self.takes_arrays:
+        """With `at_most`, a metered sampler keeps to its price and may return fewer reads.
+
+        `hints` are packed states in the network's modes, for a sampler that takes them and has no options set.
+        """
+        if hints is not None and self.capabilities.takes_hints and not self.options:
+            draws = self.sampler.draw_from_hints(network, hints, num_reads, rng)
+            draws = draws._replace(info={"beta": 1.0, **draws.info})
+        elif self.takes_arrays:
             draws = self.sampler.draw_labelled(network, labels, num_reads, rng, **self.options)
         else:
             draws = self._draw_through_dimod(network, labels, num_reads, rng, at_most and self.meter is not None)

@@ -47,6 +47,20 @@ def test_a_machine_with_many_links_keeps_both_clusters():
     assert result.info["log_likelihood"] == pytest.approx(-400 * 0.1985 - np.log(2), abs=2)
 
 
+def test_samples_of_a_trained_and_saved_machine_show_its_narrow_mode(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.random((1000, 100)) < CHANCES[np.arange(1000) % 2]
+    bmq.fit(Machine.restricted(100, 40), rows, seed=0, steps=600, folder=tmp_path)
+    model = Machine.load(tmp_path / "model.npz")
+
+    def narrow_share(machine, **options):
+        return np.mean(bmq.sample(machine, seed=0, **options).record.sample[:, :100].mean(axis=1) > 0.6)
+
+    assert narrow_share(model) == pytest.approx(0.5, abs=0.1)
+    assert narrow_share(model, clamp={0: 1}) == pytest.approx(0.95 / 1.15, abs=0.1)
+    assert not {*map(bytes, bits.unpack(model.hints)[:, :100])} & {*map(bytes, rows[::2].astype(np.int8))}
+
+
 @pytest.mark.parametrize("careful", [True, False])
 def test_weights_move_mass_between_modes_with_no_sweep_or_renewal(careful):
     rng, (model, _) = np.random.default_rng(0), oracle.class_machine(CHANCES, [0.5, 0.5], spare=39)
