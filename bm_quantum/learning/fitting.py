@@ -13,10 +13,11 @@ from tqdm import tqdm
 from bm_quantum.data.coding import code_for
 from bm_quantum.errors import InputError, QualityWarning
 from bm_quantum.learning import defaults
-from bm_quantum.learning.loop import judge, train
+from bm_quantum.learning.loop import train
 from bm_quantum.learning.outcome import complaints, conclude, hints_to_leave
 from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Recipe, Settings
+from bm_quantum.learning.review import judge
 from bm_quantum.learning.rows import Rows, informative_rows
 from bm_quantum.learning.session import MODEL, Session, Task, open_session
 from bm_quantum.learning.start import starting_parameters
@@ -206,8 +207,9 @@ def _drain(
             if progress.step > bar.total:
                 bar.total = min(2 * bar.total, plan.steps)
             bar.update()
-            is_last = progress.step == plan.steps or progress.stop_reason is not None
-            if progress.history and (record := progress.history[-1])["step"] == progress.step and not is_last:
+            has_new_record = progress.history and progress.history[-1]["step"] == progress.step
+            if has_new_record and not plan.is_over(progress):
+                record = progress.history[-1]
                 if "log_likelihood" in record:
                     bar.set_postfix_str(f"log-likelihood {record['log_likelihood']:.3f}", refresh=False)
                 if callback and callback(plan.model.with_parameters(progress.parameters), dict(record)):

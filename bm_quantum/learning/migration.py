@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm_quantum.learning.loop import judge
 from bm_quantum.learning.plan import Plan, State
+from bm_quantum.learning.review import judge
 from bm_quantum.learning.submissions import Submissions
 
 _RECORDS_OF_VERSION_1 = 50

@@ -8,11 +8,11 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.learning.controllers.rollback import Candidate
-from bm_quantum.learning.loop import judge
 from bm_quantum.learning.phases.reads import WEIGHTS_ARE_OUT_OF_RANGE
 from bm_quantum.learning.phases.supply import READS_IGNORE_THE_PROBLEM
 from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Method, Penalty
+from bm_quantum.learning.review import judge
 from bm_quantum.learning.scoring import Score
 
 TRAINED, START, INDEPENDENT = "trained", "start", "independent units"

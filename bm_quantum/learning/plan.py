@@ -131,6 +131,12 @@ class Plan:
         self.revival = Revival(graph) if graph.hidden and not is_piece else None
         self.search = Search(graph) if recipe.search and not is_piece else None
 
+    def is_over(self, progress: Progress) -> bool:
+        return progress.step == self.steps or progress.stop_reason is not None
+
+    def is_recorded(self, step: int) -> bool:
+        return step % self.steps_between_records == 0
+
     @cached_property
     def steps_between_records(self) -> int:
         return max(1, self.planned_steps // defaults.RECORDS)

@@ -52,6 +52,7 @@ class StepSize:
             proposed = Network(network.topology, network.parameters + step)
             scale = state.scale / excess
         else:
+            # However short this step was, the rate rises by only a few per cent.
             scale = min(1.0, state.scale * max(excess, 0.5) ** -defaults.STEP_SIZE_GAIN)
         return StepSizeState(state.reach, scale), proposed
 
