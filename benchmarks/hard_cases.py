@@ -29,7 +29,7 @@ def zeros_and_ones(folder: Path) -> Iterator[Row]:
     centres = np.array([group.mean(axis=0) for group in groups])
     for seed in _SEEDS:
         result, seconds = timed(bmq.fit, Machine.restricted(784, 128), rows, seed=seed)
-        log_masses = reference.mode_log_masses(result.model, groups, temperatures=4000)
+        log_masses = reference.mode_log_masses(result.model, groups, temperatures=3000)
         reads = bmq.sample(result.model, seed=seed).record.sample[:, :784]
         yield {
             "Seed": f"{seed}",
@@ -65,7 +65,7 @@ def tracking(folder: Path) -> Iterator[Row]:
     train, valid, _ = datasets.splits(folder, "MNIST")
     for seed in _SEEDS:
         result, seconds = timed(bmq.fit, Machine.restricted(784, 500), train, validation=valid, seed=seed)
-        (log_z,) = reference.mode_log_masses(result.model, [train], temperatures=6000)
+        (log_z,) = reference.mode_log_masses(result.model, [train], temperatures=4000)
         yield {
             "Seed": f"{seed}",
             "Steps": f"{result.info['steps']:,}",

@@ -53,8 +53,8 @@ def structures(folder: Path) -> Iterator[Row]:
         machines = {"fully connected": Machine.fully_connected(size), "restricted, 150": Machine.restricted(size, 150)}
         machines["fully connected, 40 hidden"] = Machine.fully_connected(size, 40)
         trained = {kind: bmq.fit(model, train, validation=valid, seed=0).model for kind, model in machines.items()}
-        best = max(trained, key=lambda kind: bmq.log_likelihood(trained[kind], valid, seed=0, effort=0.1).value)
-        score = bmq.log_likelihood(trained[best], test, seed=0, effort=0.5)
+        best = max(trained, key=lambda kind: bmq.log_likelihood(trained[kind], valid, seed=0, effort=0.03).value)
+        score = bmq.log_likelihood(trained[best], test, seed=0, effort=0.2)
         yield {"Data": name, "NADE": f"{nade}", "Best on validation": best, "Test NLL": _nll(score)}
 
 

@@ -303,12 +303,16 @@ LEAST_USEFUL_BETA, MOST_UNRELATED_BATCHES = 0.25, 2
 FEWEST_READS, MOST_READS, READS_OF_A_FREE_SAMPLER = 256, 30_000, 2000
 
 
-def submissions(graph: Graph, *, seeds_chains: bool) -> int:
-    """Reads alone must cover the whole way, a batch's reach at a time, and it is longer with more parameters."""
+def submissions(graph: Graph, *, seeds_chains: bool, is_paid: bool) -> int:
+    """Reads alone must cover the whole way, a batch's reach at a time, and it is longer with more parameters.
+
+    Where they cost only time, there are twice as many.
+    """
     if seeds_chains:
         return 20 if graph.hidden else 6
     size = math.sqrt(graph.topology.num_units + graph.topology.num_links)
-    return round(max(20, 2.4 * size) if graph.hidden else max(8, 1.2 * size))
+    batches = round(max(20, 2.4 * size) if graph.hidden else max(8, 1.2 * size))
+    return batches if is_paid else 2 * batches
 
 
 def fair_price(programming_seconds: float) -> float:

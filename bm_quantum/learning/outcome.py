@@ -92,9 +92,10 @@ def complaints(plan: Plan, state: State, outcome: Outcome) -> list[str]:
             "that it could be. Check the sampler, or give more chains or a lower learning_rate."
         )
     elif state.convergence and (state.convergence.misfit or 0) > 1:
+        remedy = "submissions" if plan.recipe.method is Method.READS else "steps"
         found.append(
             f"Training has not converged: the model's moments are {state.convergence.misfit:.1f} standard errors "
-            "from the data's. Give more steps."
+            f"from the data's. Give more {remedy}."
         )
     return found
 

@@ -156,11 +156,11 @@ def choose_recipe(
     recipe = _with_length(recipe, model, rows.size, is_designed, settings)
     may_be_exact = source.capabilities.is_exact or (source.capabilities.may_be_exact and not _sets_chains(settings))
     is_small = Enumeration(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
+    reach = defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.reach(recipe.steps)
     return replace(
         recipe,
         learning_rate=settings.learning_rate or defaults.learning_rate(model.graph, recipe.steps),
-        reach=settings.reach
-        or (defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.reach(recipe.steps)),
+        reach=settings.reach or reach,
         search=settings.search,
         components=defaults.components(rows, is_designed=is_designed),
         finishes_exactly=bool(recipe.checks_convergence and has_exact_moments and may_be_exact and is_small),
@@ -257,8 +257,9 @@ def _with_submissions(
     recipe: Recipe, model: BoltzmannMachine, source: Source, settings: Settings, planned: Submissions | None
 ) -> Recipe:
     seeds_chains = recipe.method is Method.SEEDED
+    is_paid = source.meter is not None
     most_reads = recipe.num_chains // 2 if seeds_chains else defaults.MOST_READS
-    wanted = settings.submissions or defaults.submissions(model.graph, seeds_chains=seeds_chains)
+    wanted = settings.submissions or defaults.submissions(model.graph, seeds_chains=seeds_chains, is_paid=is_paid)
     if settings.steps and not seeds_chains and not settings.submissions:
         wanted = max(wanted, settings.steps // defaults.STEPS_PER_SUBMISSION)
     wanted = min(wanted, settings.steps or wanted)
@@ -275,10 +276,11 @@ def _with_length(
     """Given the length of a default run as `steps`, the recipe leads to the same run."""
     if recipe.method is Method.READS:
         steps = settings.steps or recipe.submissions * defaults.STEPS_PER_SUBMISSION
-        return replace(recipe, steps=steps, most_steps=steps)
-    usual = max(
-        defaults.steps(model.graph, observations, recipe.step_work, is_designed=is_designed), recipe.submissions
-    )
+        # Reads cost too much for the run to double, but it can still say whether it has converged.
+        is_whole_run = steps >= recipe.submissions * defaults.STEPS_PER_SUBMISSION
+        return replace(recipe, steps=steps, most_steps=steps, checks_convergence=is_whole_run and not model.hidden)
+    usual = defaults.steps(model.graph, observations, recipe.step_work, is_designed=is_designed)
+    usual = max(usual, recipe.submissions)
     search_steps = defaults.TRIES_OF_A_SEARCH * defaults.STEPS_PER_TRY if settings.search else 0
     if settings.steps and settings.steps <= search_steps:
         raise InputError(f"The search takes {search_steps:,} steps; give more than that, or leave out steps.")

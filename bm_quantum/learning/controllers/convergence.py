@@ -56,9 +56,10 @@ class Convergence:
         self, state: ConvergenceState, network: Network, pseudo_moments: np.ndarray, l2: float
     ) -> ConvergenceState:
         """Judge the moments that have been gathered, and start gathering afresh."""
-        count = max(1, state.count)
-        data_moments = state.data_sum / count
-        slopes = data_moments + pseudo_moments - state.model_sum / count
+        if not state.count:
+            return state
+        data_moments = state.data_sum / state.count
+        slopes = data_moments + pseudo_moments - state.model_sum / state.count
         link_slopes = slopes[network.num_units :] - l2 * network.weights
         # At a weight of zero, the L1 penalty balances any slope up to its own size.
         l1_pull = np.where(
