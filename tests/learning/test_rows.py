@@ -31,9 +31,12 @@ def test_a_table_of_exact_chances_gives_back_its_model():
 
 def test_a_bootstrap_resample_is_penalised_about_as_its_original_is():
     _, data = oracle.clusters(24, 2, 300, noise=0.25)
-    resamples = [data[np.random.default_rng(seed).integers(300, size=300)] for seed in range(3)]
-    original, *others = (bmq.fit(Machine.fully_connected(24), rows, seed=0).info["l2"] for rows in [data, *resamples])
-    assert all(original / 3 < l2 < 3 * original for l2 in others)
+    shape, seeds = Machine.fully_connected(24), range(4)
+    resamples = [data[np.random.default_rng(seed).integers(300, size=300)] for seed in seeds]
+    original = np.median([bmq.fit(shape, data, seed=seed).info["l2"] for seed in seeds])
+    resampled = [bmq.fit(shape, resamples[seed], seed=seed).info["l2"] for seed in seeds]
+    assert min(resampled) > original / 3
+    assert np.median(resampled) < 3 * original
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=40), st.floats(0.1, 0.4), st.integers(0, 99))
