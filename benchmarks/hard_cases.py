@@ -65,7 +65,7 @@ def tracking(folder: Path) -> Iterator[Row]:
     train, valid, _ = datasets.splits(folder, "MNIST")
     for seed in _SEEDS:
         result, seconds = timed(bmq.fit, Machine.restricted(784, 500), train, validation=valid, seed=seed)
-        (log_z,) = reference.mode_log_masses(result.model, [train], temperatures=4000)
+        (log_z,) = reference.mode_log_masses(result.model, [train], temperatures=2500)
         yield {
             "Seed": f"{seed}",
             "Steps": f"{result.info['steps']:,}",

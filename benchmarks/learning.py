@@ -32,7 +32,7 @@ def _restricted_row(folder: Path, name: str, hidden: int, published: float, **op
     result, seconds = timed(
         bmq.fit, Machine.restricted(train.shape[1], hidden), train, validation=valid, seed=0, **options
     )
-    score = bmq.log_likelihood(result.model, test, seed=0, effort=1)
+    score = bmq.log_likelihood(result.model, test, seed=0, effort=0.5)
     figures = {"Published NLL": f"{published}", "Test NLL": _nll(score), "Training": duration(seconds)}
     return {"Data": name, "Hidden units": f"{hidden}", "Steps": f"{result.info['steps']:,}", **figures}
 

@@ -27,7 +27,7 @@ def nearest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _anneal(
-    model: bmq.BoltzmannMachine, chances: np.ndarray, temperatures: int, rng: np.random.Generator, chains: int = 128
+    model: bmq.BoltzmannMachine, chances: np.ndarray, temperatures: int, rng: np.random.Generator, chains: int = 192
 ) -> tuple[np.ndarray, np.ndarray]:
     weights = np.asarray(model.visible_to_hidden, np.float32)
     visible_biases, hidden_biases = np.split(model.biases.astype(np.float32), [len(weights)])

@@ -11,7 +11,7 @@ from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning.defaults import BATCH_SIZE
-from bm_quantum.learning.phases.base import Batch, FreePhase
+from bm_quantum.learning.phases.base import Batch, Care, FreePhase
 from bm_quantum.learning.phases.reads import FreshReads
 from bm_quantum.learning.plan import free_phase
 from bm_quantum.learning.recipe import Settings, choose_method
@@ -89,7 +89,7 @@ class BoltzmannPrior(torch.nn.Module):
         batch = self._batch(rows)
         # Nothing here could undo a collapse, so every step is careful.
         self._phase_state, model_moments, _ = self._phase.step(
-            self._phase_state, self._network(), batch, self._rng, careful=True
+            self._phase_state, self._network(), batch, self._rng, Care.CAREFUL
         )
         with torch.no_grad():
             states = self._with_hidden_units(rows)

@@ -39,12 +39,15 @@ def log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generat
     return values, variances
 
 
-def rough_log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def rough_log_masses(
+    model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """As `log_masses`, quickly, for a mean over many rows. Where an estimate errs, it mostly falls short."""
-    values = exact_log_masses(model, rows, _TERMS_OF_A_ROUGH_ROW)
+    values, variances = exact_log_masses(model, rows, _TERMS_OF_A_ROUGH_ROW), np.zeros(len(rows))
     for part in _passes(np.flatnonzero(np.isnan(values)), len(model.labels) * _ROUGH_COPIES):
-        values[part] = bridge_rows(model.network, model.graph.widen(rows[part], GAP), _ROUGH_COPIES, rng)
-    return values
+        wide = model.graph.widen(rows[part], GAP)
+        values[part], variances[part] = bridge_rows(model.network, wide, _ROUGH_COPIES, rng)
+    return values, variances
 
 
 def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: float) -> np.ndarray:

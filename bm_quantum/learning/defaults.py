@@ -127,8 +127,10 @@ WORK_OF_QUICK_EXACT_MOMENTS = 50_000
 WEIGHT_POWER = 1 / 3
 # Log weights of this spread leave 1/e of the chains effective.
 MOST_WEIGHT_SPREAD = 1.0
-# Many rough bridges renew more than a few fine ones.
-RENEWAL_STRIDE = 0.6
+# A smaller machine is close enough to a mixture for careful steps to be the better ones too.
+FEWEST_LINKS_TO_BE_BOLD = 10_000
+# Many rough bridges renew more than a few fine ones. The last are this many times finer, which halves their error.
+RENEWAL_STRIDE, FINENESS = 0.6, 4
 # A short bridge takes about this many temperatures, and a hopeless one is cut.
 STEPS_OF_A_SHORT_BRIDGE, MOST_STEPS_OF_A_BRIDGE = 8, 200
 # With fewer components a bridge misses modes. With more, and no clusters to need them, its islands are too small.
@@ -158,7 +160,7 @@ def careful_steps_at_first(num_steps: int) -> float:
     return min(0.08 * num_steps, 500)
 
 
-def careful_steps_at_last(num_steps: int) -> float:
+def settling_steps(num_steps: int) -> float:
     """The end of a round, whose rates add up to a dozen full steps: enough to set the modes' shares right."""
     return 0.2 * num_steps * min(1.0, (2000 / num_steps) ** (1 / 3))
 
@@ -205,6 +207,8 @@ def bridge_work(topology: Topology, num_components: int, num_blocks: int, num_st
 STEPS_BETWEEN_ESTIMATES, STEPS_BETWEEN_EXACT_SCORES = 40, 10
 # With validation rows, training stops after this share of its steps with no new best.
 PATIENCE = 0.4
+# But only if they have fallen behind the training rows by this share of the likelihood, which noise does not explain.
+GAP_OF_OVERFITTING = 0.02
 
 
 def scoring_work(num_steps: int, step_work: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults, review
-from bm_quantum.learning.phases.base import Batch, Report
+from bm_quantum.learning.phases.base import Batch, Care, Report
 from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Penalty
 from bm_quantum.learning.rounds import Purpose, Round
@@ -22,26 +22,26 @@ def train(plan: Plan, state: State, *, stops_on_convergence: bool) -> Iterator[N
             # A network caches what the kernels need, so it is kept unless a review has changed the parameters.
             if network.parameters is not progress.parameters:
                 network = Network(network.topology, progress.parameters)
-            careful = _needs_care(plan, state, current)
-            network, report = _learn(plan, state, current, network, careful)
+            care = _care(plan, state, current)
+            network, report = _learn(plan, state, current, network, care)
             progress.parameters = network.parameters
             progress.step += 1
             progress.stop_reason = report.stop_reason
             if progress.step == current.stop:
                 review.end_round(plan, state, current, report.states, stops_on_convergence=stops_on_convergence)
             if plan.is_over(progress) or report.is_new_batch or plan.is_recorded(progress.step):
-                review.record(plan, state, current, report, was_careful=careful)
+                review.record(plan, state, current, report, was_careful=care is not Care.BOLD)
             yield
 
 
-def _learn(plan: Plan, state: State, current: Round, network: Network, careful: bool) -> tuple[Network, Report]:
+def _learn(plan: Plan, state: State, current: Round, network: Network, care: Care) -> tuple[Network, Report]:
     """One update, unless the free phase has no moments to give."""
     progress, rng = state.loop, state.loop.rng
     is_tuning = current.purpose is Purpose.TUNING
     clamped = plan.clamped_in_tuning if is_tuning else plan.clamped
     row_chains = state.clamped_in_tuning if is_tuning else state.clamped
     data_moments, batch = clamped.step(row_chains, network, rng)
-    state.free, model_moments, report = plan.free.step(state.free, network, batch, rng, careful)
+    state.free, model_moments, report = plan.free.step(state.free, network, batch, rng, care)
     progress.notes |= report.notes
     if model_moments is None:
         return network, report
@@ -73,13 +73,18 @@ def _learn(plan: Plan, state: State, current: Round, network: Network, careful: 
     return network, report
 
 
-def _needs_care(plan: Plan, state: State, current: Round) -> bool:
-    """At first, so that a setback has a sound model to show against; after one; and while a round settles."""
-    if plan.is_piece or state.rollback.setbacks:
-        return True
+def _care(plan: Plan, state: State, current: Round) -> Care:
+    """Careful at first, so that a setback has a sound model to show against; after one; and while a round settles."""
+    if plan.is_piece:
+        return Care.CAREFUL
+    steps_left, settling_steps = current.stop - state.loop.step, defaults.settling_steps(current.stop - current.start)
+    if current.purpose is Purpose.TRAINING and steps_left <= settling_steps / 2:
+        return Care.FINE
+    is_small = plan.model.graph.topology.num_links < defaults.FEWEST_LINKS_TO_BE_BOLD
     is_early = state.rollback.latest.step < defaults.careful_steps_at_first(plan.planned_steps)
-    is_late = current.stop - state.loop.step <= defaults.careful_steps_at_last(current.stop - current.start)
-    return is_early or is_late
+    return (
+        Care.CAREFUL if is_small or is_early or state.rollback.setbacks or steps_left <= settling_steps else Care.BOLD
+    )
 
 
 def _probes(batch: Batch, report: Report, step: int) -> np.ndarray:

@@ -74,7 +74,7 @@ def complaints(plan: Plan, state: State, outcome: Outcome) -> list[str]:
         sequel = "went on locally" if plan.recipe.method is Method.SEEDED else "ended there"
         found.append(
             f"Submitting stopped after {state.loop.notes['submissions']} batches, because {READS_IGNORE_THE_PROBLEM} "
-            f"(their β is {state.loop.notes['beta']:.2f}). Training {sequel}, and the model owes nothing to them. "
+            f"(their β is {state.loop.notes['beta']:.2f}). Training {sequel}. "
             "Check the solver and its parameters."
         )
     if state.loop.stop_reason == WEIGHTS_ARE_OUT_OF_RANGE:

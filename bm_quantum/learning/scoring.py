@@ -29,11 +29,14 @@ class Score:
 
     Attributes:
         stderr: That of log Z, which both share; 0 where it is exact.
+        row_stderr: What the rows add to the error of `training`, where they are sampled or their sums estimated.
+            Most of it is the same for every model of a run.
     """
 
     training: float
     held_out: float | None
     stderr: float
+    row_stderr: float = 0.0
 
     def margin(self, other: "Score") -> float:
         """The difference between two scores that chance could explain."""
@@ -51,7 +54,7 @@ class Score:
         return training_gain > 0 and held_out_size * (self.held_out - baseline.held_out) < training_gain
 
     def notes(self) -> dict[str, float]:
-        notes = {"log_likelihood": self.training, "log_likelihood_stderr": self.stderr}
+        notes = {"log_likelihood": self.training, "log_likelihood_stderr": math.hypot(self.stderr, self.row_stderr)}
         return notes if self.held_out is None else notes | {"validation_log_likelihood": self.held_out}
 
 
@@ -78,20 +81,19 @@ class Scorer:
         self._model, self._steps, self._components = model, steps, recipe.components
         self._most_work = defaults.scoring_work(steps, recipe.step_work)
         self._is_exact = exact_method(model.network, self._most_work) is not None
-        sets = [rows] if held_out is None else [rows, held_out]
-        self._samples = [part.thinned(defaults.rows_to_score(model.graph, part, self._most_work), rng) for part in sets]
-        baselines = [independent.log_likelihood(part) for part in sets]
-        self.baseline = _score(baselines, 0.0)
-        # Rows that are hard for independent units tend to be hard for any model, so a sample's luck is known.
-        self._luck = np.array([independent.log_likelihood(sample) for sample in self._samples]) - baselines
+        most_rows = defaults.rows_to_score(model.graph, rows, self._most_work)
+        self._training = _ScoredRows(rows, independent, most_rows, rng)
+        self._held_out = None if held_out is None else _ScoredRows(held_out, independent, most_rows, rng)
+        self.baseline = Score(self._training.baseline, self._held_out.baseline if self._held_out else None, 0.0)
 
     def score(
         self, witnesses: np.ndarray, parameters: np.ndarray, hints: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, Score]:
         model = self._model.with_parameters(parameters)
         witnesses, log_z, stderr = self._log_partition(witnesses, model.network, hints, rng)
-        masses = [np.average(rough_log_masses(model, rows.values, rng), weights=rows.weights) for rows in self._samples]
-        return witnesses, _score((masses - self._luck - log_z).tolist(), stderr)
+        log_mass, row_stderr = self._training.mean_log_mass(model, rng)
+        held_out = self._held_out.mean_log_mass(model, rng)[0] - log_z if self._held_out else None
+        return witnesses, Score(log_mass - log_z, held_out, stderr, row_stderr)
 
     def _log_partition(
         self, witnesses: np.ndarray, network: Network, hints: np.ndarray, rng: np.random.Generator
@@ -112,6 +114,25 @@ class Scorer:
         return run.states, float(run.log_ratios[0]), run.stderr
 
 
-def _score(log_likelihoods: list[float], stderr: float) -> Score:
-    training, *others = log_likelihoods
-    return Score(training, others[0] if others else None, stderr)
+class _ScoredRows:
+    """Some rows, or a fixed sample of them.
+
+    Attributes:
+        baseline: The likelihood of all of them under independent units.
+    """
+
+    def __init__(self, rows: Rows, independent: IndependentUnits, most_rows: int, rng: np.random.Generator) -> None:
+        self._sample = rows.thinned(most_rows, rng)
+        self._share_left_out = max(0.0, 1 - round(self._sample.size / rows.size, 9))
+        self.baseline = independent.log_likelihood(rows)
+        # Rows that are hard for independent units tend to be hard for any model, so the sample's luck is known.
+        self._luck = independent.log_likelihood(self._sample) - self.baseline
+
+    def mean_log_mass(self, model: BoltzmannMachine, rng: np.random.Generator) -> tuple[float, float]:
+        """The mean of log Σ exp(−E) over all the rows, and its standard error."""
+        log_masses, variances = rough_log_masses(model, self._sample.values, rng)
+        shares = self._sample.counts / self._sample.size
+        mean = (shares * log_masses).sum()
+        spread_of_rows = (shares * np.square(log_masses - mean)).sum()
+        variance = (shares**2 * variances).sum() + self._share_left_out * spread_of_rows / self._sample.size
+        return float(mean - self._luck), math.sqrt(variance)

@@ -42,9 +42,17 @@ class Annealed:
         return float(effective_share(sizes) * len(sizes))
 
     @property
+    def variances(self) -> np.ndarray:
+        """Of each population's log ratio, from its family tree (Chan and Lai, 2013). None can pass 1."""
+        sizes = np.bincount(self.ancestors, minlength=len(self.ancestors)).reshape(len(self.log_ratios), -1)
+        num_chains = sizes.shape[1]
+        # Where resampling happened to keep every chain, the tree shows nothing; one lost chain is the least it can.
+        return np.maximum(np.square(sizes / num_chains).sum(axis=1) - 1 / num_chains, 1 / num_chains**2)
+
+    @property
     def stderr(self) -> float:
-        """Of a lone population's log ratio, from its family tree (Chan and Lai, 2013). It cannot pass 1."""
-        return math.sqrt(max(1 / self.families - 1 / len(self.ancestors), 1e-12))
+        """Of a lone population's log ratio."""
+        return math.sqrt(self.variances[0])
 
 
 class Path(Protocol):

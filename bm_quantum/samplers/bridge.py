@@ -56,8 +56,10 @@ def bridge(
     )
 
 
-def bridge_rows(network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
-    """Estimate each row's log Σ exp(−E) over its negative values, from independent units fitted to that row."""
+def bridge_rows(
+    network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's log Σ exp(−E) over its negative values, and its variance, from independent units fitted to it."""
     states, free, owners = copies_of_rows(rows, copies, rng)
     gibbs.sweep(network, states, rng, _SWEEPS_TO_SETTLE_A_ROW, warm_up=_SWEEPS_TO_SETTLE_A_ROW // 2, free=free)
     is_unknown = (rows < 0).T
@@ -67,7 +69,7 @@ def bridge_rows(network: Network, rows: np.ndarray, copies: int, rng: np.random.
     populations = len(owners) // copies
     run = follow(path, states, rng, stride=_STRIDE_OF_A_ROW, populations=populations, most_steps=_MOST_STEPS_OF_A_ROW)
     log_norms = (np.logaddexp(0, biases) * is_unknown).sum(axis=0, dtype=np.float64)
-    return run.log_ratios[: len(rows)] + log_norms
+    return run.log_ratios[: len(rows)] + log_norms, run.variances[: len(rows)]
 
 
 def copies_of_rows(

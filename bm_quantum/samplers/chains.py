@@ -22,7 +22,7 @@ __all__ = ["GibbsSampler", "NealSampler"]
 _SWEEPS_PER_TEMPERATURE = 3
 _FINAL_SWEEPS = 32
 # The shares of two far-apart modes of a trained machine then come out to within about 0.05.
-_FEWEST_BRIDGED_BLOCKS, _STRIDE_FROM_HINTS = 16, 0.08
+_FEWEST_BRIDGED_BLOCKS, _STRIDE_FROM_HINTS = 16, 0.04
 _WORK_OF_AN_EXACT_START = 5e7
 _WORK_OF_A_SPARE_POPULATION = 1.5e6
 
@@ -135,7 +135,7 @@ class GibbsSampler(ChainSampler):
         if Enumeration(network).work <= _WORK_OF_AN_EXACT_START:
             return self.draw(network, num_reads, rng)
         num_blocks = max(bits.count_blocks(num_reads), _FEWEST_BRIDGED_BLOCKS)
-        stride = max(_STRIDE_FROM_HINTS, math.sqrt(network.num_units) / 400)
+        stride = max(_STRIDE_FROM_HINTS, math.sqrt(network.num_units) / 800)
         run = pooled(bridging.bridge(network, hints, num_blocks, rng, components=LANES, stride=stride), rng)
         return self._picked(network, run, "hints", num_reads, rng, bridging.SWEEPS_PER_TEMPERATURE)
 

@@ -109,6 +109,15 @@ def test_noise_is_not_overfitted(validated):
     assert score(bmq.fit(Machine.fully_connected(24), train, seed=0, l2=0), test) < -24 * np.log(2) - 0.8
 
 
+def test_validation_stops_a_run_that_overfits_and_no_other():
+    noise = np.random.default_rng(0).integers(2, size=(300, 24))
+    with pytest.warns(bmq.QualityWarning):
+        overfit = bmq.fit(Machine.restricted(24, 12), noise[:100], validation=noise[100:], l2=0, seed=0)
+    assert "stopped improving" in overfit.info["stop_reason"]
+    noisy = bmq.fit(Machine.restricted(8, 3), DATA[:4000], validation=DATA[4000:], seed=0, learning_rate=0.5)
+    assert noisy.info["stop_reason"] is None
+
+
 def test_row_weights_act_as_repeats():
     rows, counts = np.unique(DATA, axis=0, return_counts=True)
     weighted = bmq.fit(Machine.fully_connected(8), rows, row_weights=counts, seed=0, l2=0)

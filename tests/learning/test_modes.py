@@ -10,7 +10,7 @@ from bm_quantum import BoltzmannMachine as Machine
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import ALL_LANES
 from bm_quantum.learning.controllers.step_size import StepSize
-from bm_quantum.learning.phases.base import Batch
+from bm_quantum.learning.phases.base import Batch, Care
 from bm_quantum.learning.plan import free_phase
 from bm_quantum.learning.recipe import Method, Recipe
 from bm_quantum.samplers.source import Source
@@ -61,8 +61,8 @@ def test_samples_of_a_trained_and_saved_machine_show_its_narrow_mode(tmp_path):
     assert not {*map(bytes, bits.unpack(model.hints)[:, :100])} & {*map(bytes, rows[::2].astype(np.int8))}
 
 
-@pytest.mark.parametrize("careful", [True, False])
-def test_weights_move_mass_between_modes_with_no_sweep_or_renewal(careful):
+@pytest.mark.parametrize("care", [Care.CAREFUL, Care.BOLD])
+def test_weights_move_mass_between_modes_with_no_sweep_or_renewal(care):
     rng, (model, _) = np.random.default_rng(0), oracle.class_machine(CHANCES, [0.5, 0.5], spare=39)
     rows = rng.random((256, 100)) < CHANCES[np.arange(256) % 2]
     states = bits.pack(model.graph.widen(rows, 0))
@@ -72,9 +72,9 @@ def test_weights_move_mass_between_modes_with_no_sweep_or_renewal(careful):
     phase = free_phase(model.graph, Source("gibbs", bmq.GibbsSampler()), recipe)
     chains, parameters = phase.init(), model.parameters
     for _ in range(7):
-        chains, moments, _ = phase.step(chains, model.with_parameters(parameters).network, batch, rng, careful)
+        chains, moments, _ = phase.step(chains, model.with_parameters(parameters).network, batch, rng, care)
         parameters[100] += 0.25
-    expected = expit(1.5 if careful else 1.5 / 3)
+    expected = expit(1.5 if care is Care.CAREFUL else 1.5 / 3)
     assert abs(moments[100] - expected) < 4 * 0.5 / np.sqrt(1000) < expected - 0.5
 
 

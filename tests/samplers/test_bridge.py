@@ -43,5 +43,5 @@ def test_rows_with_linked_unknowns():
     rows = oracle.with_gaps(oracle.draws(model, 400)[:, :5], 0.3)
     expected = oracle.log_likelihoods(model, rows) + oracle.log_z(model)
     wide = model.graph.widen(np.nan_to_num(rows, nan=-1).astype(np.int8), -1)
-    errors = bridge_rows(model.network, wide, 8, np.random.default_rng(0)) - expected
+    errors = bridge_rows(model.network, wide, 8, np.random.default_rng(0))[0] - expected
     assert abs(errors.mean()) < errors.var() + 4 * errors.std() / 20 < 0.15

@@ -60,8 +60,11 @@ class Rollback:
         best, latest = state.best, state.latest
         if best.score.held_out is None or latest.score.held_out is None or latest.step - best.step <= self.patience:
             return False
-        is_worse = best.score.held_out - latest.score.held_out > best.score.margin(latest.score)
-        return is_worse and latest.score.training > best.score.training
+        held_out_loss = best.score.held_out - latest.score.held_out
+        training_gain = latest.score.training - best.score.training
+        is_worse = held_out_loss > best.score.margin(latest.score)
+        has_parted = training_gain + held_out_loss > defaults.GAP_OF_OVERFITTING * abs(best.score.held_out)
+        return is_worse and training_gain > 0 and has_parted
 
     def merit(self, candidate: Candidate, l2: float) -> float:
         """The likelihood of the validation rows if there are any, and otherwise the objective."""

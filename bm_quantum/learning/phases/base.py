@@ -1,11 +1,20 @@
 """What the free phases have in common."""
 
+from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bm_quantum.kernels import gibbs
 from bm_quantum.kernels.network import Network
+
+
+class Care(Enum):
+    """How far a step may count on chains crossing between modes. Only weighted chains have the choice."""
+
+    BOLD = auto()
+    CAREFUL = auto()  # not at all
+    FINE = auto()  # not at all, and the modes' shares are now being settled
 
 
 class Batch(NamedTuple):
@@ -52,12 +61,9 @@ class FreePhase(Protocol):
         """The state before the first step. This draws and spends nothing."""
 
     def step(
-        self, state: Any, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: Any, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[Any, np.ndarray | None, Report]:
-        """The next state, and the moments in the order of the parameters, or None if this step must go without.
-
-        With `careful`, a phase that has the choice must not count on chains crossing between modes.
-        """
+        """The next state, and the moments in the order of the parameters, or None if this step must go without."""
 
     def restart(self, state: Any) -> Any:
         """The state with which to go on once a stretch of training has been undone."""

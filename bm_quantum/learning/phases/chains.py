@@ -8,7 +8,7 @@ come in: exact ones, or else chains bridged from the data's rows and the old cha
 
 A *careful* step trusts only those two. Weights count in full, and each renewal replaces every chain. The bridge's
 islands are kept apart, so a mode keeps its chains however little mass it has for a while. That is right at any
-barrier. Otherwise chains live long and are only partly weighted, so that the gradient drives them over barriers.
+barrier. In a *bold* step chains live long and are only partly weighted, so that the gradient drives them over barriers.
 Where that works it learns faster, and the loop falls back on care where it does not.
 """
 
@@ -23,7 +23,7 @@ from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
-from bm_quantum.learning.phases.base import Batch, Report, no_states
+from bm_quantum.learning.phases.base import Batch, Care, Report, no_states
 from bm_quantum.learning.recipe import Recipe
 from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.annealing import RESAMPLE_BELOW, Annealed, effective_share, pooled, resample
@@ -67,20 +67,19 @@ class WeightedChains:
         return Chains(no_states(self.topology.num_units), np.zeros(0), np.zeros(0))
 
     def step(
-        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[Chains, np.ndarray, Report]:
-        return self.swept(self.updated(chains, network, batch, rng, careful), network, rng)
+        return self.swept(self.updated(chains, network, batch, rng, care), network, rng)
 
     def restart(self, chains: Chains) -> Chains:
         return self.init()
 
-    def updated(
-        self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
-    ) -> Chains:
+    def updated(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, care: Care) -> Chains:
         """The population for new parameters, before any sweep."""
+        careful = care is not Care.BOLD
         is_due = chains.steps_to_renewal <= 0
         if is_due and (careful or not len(chains.states) or self._is_quick_to_enumerate(network)):
-            return self._replaced(chains, network, batch, rng)
+            return self._replaced(chains, network, batch, rng, care)
         chains = self._reweighted(chains, network, 1.0 if careful else defaults.WEIGHT_POWER)
         if not careful and chains.islands > 1:
             chains = _merged(chains, self.num_blocks * LANES, rng)
@@ -103,42 +102,37 @@ class WeightedChains:
         log_weights = chains.log_weights + power * gains
         return Chains(chains.states, log_weights, chains.free_energies, chains.steps_to_renewal, chains.islands)
 
-    def _replaced(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
+    def _replaced(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, care: Care) -> Chains:
         if self._is_quick_to_enumerate(network):
             enumeration = Enumeration(network)
             zeros = np.zeros(self.num_blocks * LANES)
             pause = self._steps_to_earn(enumeration.work + defaults.WORK_AROUND_A_STEP)
             return Chains(enumeration.draw(self.num_blocks, rng), zeros, zeros, pause)
         num_blocks = self._bridge_blocks * math.ceil(self.num_blocks / self._bridge_blocks)
-        run, work = self._bridge(chains, network, batch, num_blocks, rng)
+        # A finer bridge comes as often as any other, since the shares follow the mean of the last few.
+        fineness = defaults.FINENESS if care is Care.FINE else 1
+        run, work = self._bridge(chains, network, batch, num_blocks, defaults.RENEWAL_STRIDE / fineness, rng)
+        pause = self._steps_to_earn(work / fineness)
         islands = len(run.log_ratios)
         log_weights = np.repeat(run.log_ratios, num_blocks * LANES // islands)
-        return Chains(run.states, log_weights, np.zeros(len(log_weights)), self._steps_to_earn(work), islands)
+        return Chains(run.states, log_weights, np.zeros(len(log_weights)), pause, islands)
 
     def _partly_renewed(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator) -> Chains:
         """Draws of one family are worth a single chain, so a poor bridge does little harm."""
-        run, work = self._bridge(chains, network, batch, self._bridge_blocks, rng)
+        run, work = self._bridge(chains, network, batch, self._bridge_blocks, defaults.RENEWAL_STRIDE, rng)
         run = pooled(run, rng)
         chains = admit(chains, run.states, len(run.states) * LANES, round(run.families), rng)
         pause = self._steps_to_earn(work, defaults.share_for_partial_renewal(run.families))
         return replace(chains, steps_to_renewal=pause)
 
     def _bridge(
-        self, chains: Chains, network: Network, batch: Batch, num_blocks: int, rng: np.random.Generator
+        self, chains: Chains, network: Network, batch: Batch, num_blocks: int, stride: float, rng: np.random.Generator
     ) -> tuple[Annealed, float]:
         """The new chains, and the work that they took."""
         rows = batch.completed(network, rng)
         hints = np.concatenate([bits.some_blocks(states, self._bridge_blocks) for states in (rows, chains.states)])
         components, most_steps = self._recipe.components, defaults.MOST_STEPS_OF_A_BRIDGE
-        run = bridge(
-            network,
-            hints,
-            num_blocks,
-            rng,
-            components=components,
-            stride=defaults.RENEWAL_STRIDE,
-            most_steps=most_steps,
-        )
+        run = bridge(network, hints, num_blocks, rng, components=components, stride=stride, most_steps=most_steps)
         return run, defaults.bridge_work(self.topology, components, num_blocks, run.steps)
 
     def _is_quick_to_enumerate(self, network: Network) -> bool:

@@ -6,7 +6,7 @@ from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.kernels.network import Network
-from bm_quantum.learning.phases.base import Batch, Report
+from bm_quantum.learning.phases.base import Batch, Care, Report
 from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.chains import ChainSampler
 
@@ -23,7 +23,7 @@ class ContrastiveDivergence:
         return None
 
     def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[None, np.ndarray, Report]:
         blocks = np.arange(max(self._num_blocks, len(batch.states))) % len(batch.states)
         weights = None if batch.weights is None else batch.weights.reshape(-1, LANES)[blocks].ravel()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bm_quantum.kernels.network import Network
-from bm_quantum.learning.phases.base import Batch, Report, no_states
+from bm_quantum.learning.phases.base import Batch, Care, Report, no_states
 from bm_quantum.samplers.exact import require_exact_method
 
 
@@ -14,7 +14,7 @@ class ExactMoments:
         return None
 
     def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[None, np.ndarray, Report]:
         _, moments = require_exact_method(network).log_partition_and_moments()
         return None, moments, Report(no_states(network.num_units), {})

@@ -11,7 +11,7 @@ from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
-from bm_quantum.learning.phases.base import Batch, Report, no_states
+from bm_quantum.learning.phases.base import Batch, Care, Report, no_states
 from bm_quantum.learning.phases.chains import Chains, WeightedChains, admit
 from bm_quantum.learning.phases.supply import Supply, SupplyState
 from bm_quantum.model.graph import Graph
@@ -37,9 +37,9 @@ class SeededChains:
         return SeededState(SupplyState(), self._chains.init())
 
     def step(
-        self, state: SeededState, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: SeededState, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[SeededState, np.ndarray, Report]:
-        chains = self._chains.updated(state.chains, network, batch, rng, careful)
+        chains = self._chains.updated(state.chains, network, batch, rng, care)
         supply = state.supply
         notes: dict[str, Any] = {}
         if self._supply.is_due(supply):
@@ -97,7 +97,7 @@ class ReweightedReads:
         )
 
     def step(
-        self, state: ReadsState, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: ReadsState, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[ReadsState, np.ndarray | None, Report]:
         notes: dict[str, Any] = {}
         if self._supply.is_due(state.supply):
@@ -165,7 +165,7 @@ class FreshReads:
         return None
 
     def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[None, np.ndarray, Report]:
         draws = self._source.draw(network, self._labels, self._num_reads, rng)
         return None, self._count(network, draws.states, np.ones(draws.num_reads)), Report(draws.states, {})

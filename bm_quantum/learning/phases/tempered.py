@@ -7,7 +7,7 @@ import numpy as np
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
-from bm_quantum.learning.phases.base import Batch, Report
+from bm_quantum.learning.phases.base import Batch, Care, Report
 from bm_quantum.learning.phases.chains import Chains, WeightedChains
 from bm_quantum.samplers.ladder import Ladder
 from bm_quantum.samplers.mixture import independent_biases
@@ -39,9 +39,9 @@ class TemperedChains:
         return TemperedState(self._chains.init(), ladder, np.zeros(num_units))
 
     def step(
-        self, state: TemperedState, network: Network, batch: Batch, rng: np.random.Generator, careful: bool
+        self, state: TemperedState, network: Network, batch: Batch, rng: np.random.Generator, care: Care
     ) -> tuple[TemperedState, np.ndarray, Report]:
-        chains = self._chains.updated(state.chains, network, batch, rng, careful)
+        chains = self._chains.updated(state.chains, network, batch, rng, care)
         ladder, base = state.ladder, state.base
         if state.step % defaults.STEPS_BETWEEN_LADDER_TUNINGS == 0:
             ladder = ladder.retuned(defaults.RUNGS, defaults.RUNGS)
