@@ -18,6 +18,8 @@ from bm_quantum.research.families import bars_and_stripes
 STORED = ROOT / "tests" / "stored"
 READERS = {
     "model.npz": bmq.BoltzmannMachine.load,
+    "model_v2.npz": bmq.BoltzmannMachine.load,
+    "checkpoint_v2.npz": read_run,
     "ising.json": bmq.read_model,
     "model.bqm": bmq.read_model,
     "checkpoint.npz": read_run,
@@ -31,12 +33,15 @@ def test_a_model():
     model = bmq.BoltzmannMachine.load(STORED / "model.npz")
     assert (model.labels, model.hidden, model.offset) == (("vote", (0, 1), 7), (7,), 0.25)
     assert model.coding == (("vote", "n", "y"), ((0, 1), 0, 1))
-    for name in ("model.npz", "ising.json", "model.bqm"):
+    assert model.hints is None
+    assert bmq.read_model(STORED / "model_v2.npz").hints.tolist() == [[1, 2, 3]]
+    for name in ("model.npz", "model_v2.npz", "ising.json", "model.bqm"):
         assert bmq.read_model(STORED / name).energy([1, 1, 1]) == -1 + 2 - 0.5 - 4 + 3 + 0.25
 
 
-def test_a_checkpoint_resumes(tmp_path):
-    shutil.copy(STORED / "checkpoint.npz", tmp_path)
+@pytest.mark.parametrize(("name", "num_chains"), [("checkpoint.npz", None), ("checkpoint_v2.npz", 128)])
+def test_a_checkpoint_resumes(name, num_chains, tmp_path):
+    shutil.copy(STORED / name, tmp_path / "checkpoint.npz")
     shape, data = bmq.BoltzmannMachine.deep(9, 6, 4), bars_and_stripes(3)
     seen = []
     result = bmq.fit(
@@ -44,6 +49,7 @@ def test_a_checkpoint_resumes(tmp_path):
         data,
         "tempering",
         steps=1500,
+        num_chains=num_chains,
         seed=0,
         folder=tmp_path,
         resume=True,
