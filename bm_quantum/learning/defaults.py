@@ -165,6 +165,8 @@ def settling_steps(num_steps: int) -> float:
     return 0.2 * num_steps * min(1.0, (2000 / num_steps) ** (1 / 3))
 
 
+# With no hidden units, the share of those steps that go without bridges. The rest hold a few fine ones.
+UNBRIDGED_SHARE = 0.8
 # Renewal's work, for each unit that steps take. Where it replaces every chain, nothing else explores.
 SHARE_FOR_RENEWAL = 1.0
 

@@ -78,6 +78,9 @@ def _care(plan: Plan, state: State, current: Round) -> Care:
     if plan.is_piece:
         return Care.CAREFUL
     steps_left, settling_steps = current.stop - state.loop.step, defaults.settling_steps(current.stop - current.start)
+    if current.purpose is Purpose.TRAINING and not plan.model.hidden and steps_left <= settling_steps:
+        # Such a machine is judged by its moments, to the precision of the data.
+        return Care.UNBRIDGED if steps_left <= defaults.UNBRIDGED_SHARE * settling_steps else Care.FINE
     if current.purpose is Purpose.TRAINING and steps_left <= settling_steps / 2:
         return Care.FINE
     is_small = plan.model.graph.topology.num_links < defaults.FEWEST_LINKS_TO_BE_BOLD

@@ -15,6 +15,7 @@ class Care(Enum):
     BOLD = auto()
     CAREFUL = auto()  # not at all
     FINE = auto()  # not at all, and the modes' shares are now being settled
+    UNBRIDGED = auto()  # they are settled, and weights alone keep them, free of a bridge's slight bias
 
 
 class Batch(NamedTuple):

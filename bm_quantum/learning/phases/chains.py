@@ -14,6 +14,7 @@ Where that works it learns faster, and the loop falls back on care where it does
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -76,15 +77,15 @@ class WeightedChains:
 
     def updated(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, care: Care) -> Chains:
         """The population for new parameters, before any sweep."""
-        careful = care is not Care.BOLD
         is_due = chains.steps_to_renewal <= 0
-        if is_due and (careful or not len(chains.states) or self._is_quick_to_enumerate(network)):
+        replaces_all = care in (Care.CAREFUL, Care.FINE)
+        if is_due and (replaces_all or self._is_quick_to_enumerate or not len(chains.states)):
             return self._replaced(chains, network, batch, rng, care)
-        chains = self._reweighted(chains, network, 1.0 if careful else defaults.WEIGHT_POWER)
-        if not careful and chains.islands > 1:
+        chains = self._reweighted(chains, network, defaults.WEIGHT_POWER if care is Care.BOLD else 1.0)
+        if not replaces_all and chains.islands > 1:
             chains = _merged(chains, self.num_blocks * LANES, rng)
         chains = _resampled_if_uneven(chains, rng)
-        return self._partly_renewed(chains, network, batch, rng) if is_due else chains
+        return self._partly_renewed(chains, network, batch, rng) if is_due and care is Care.BOLD else chains
 
     def swept(self, chains: Chains, network: Network, rng: np.random.Generator) -> tuple[Chains, np.ndarray, Report]:
         """Sweep the states in place, and count their moments."""
@@ -103,7 +104,7 @@ class WeightedChains:
         return Chains(chains.states, log_weights, chains.free_energies, chains.steps_to_renewal, chains.islands)
 
     def _replaced(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, care: Care) -> Chains:
-        if self._is_quick_to_enumerate(network):
+        if self._is_quick_to_enumerate:
             enumeration = Enumeration(network)
             zeros = np.zeros(self.num_blocks * LANES)
             pause = self._steps_to_earn(enumeration.work + defaults.WORK_AROUND_A_STEP)
@@ -135,10 +136,12 @@ class WeightedChains:
         run = bridge(network, hints, num_blocks, rng, components=components, stride=stride, most_steps=most_steps)
         return run, defaults.bridge_work(self.topology, components, num_blocks, run.steps)
 
-    def _is_quick_to_enumerate(self, network: Network) -> bool:
+    @cached_property
+    def _is_quick_to_enumerate(self) -> bool:
         steps = defaults.STEPS_OF_A_SHORT_BRIDGE
         bridge_work = defaults.bridge_work(self.topology, self._recipe.components, self._bridge_blocks, steps)
-        return Enumeration(network).work <= bridge_work
+        any_network = Network(self.topology, np.zeros(self.topology.num_units + self.topology.num_links))
+        return Enumeration(any_network).work <= bridge_work
 
     def _steps_to_earn(self, work: float, share: float = defaults.SHARE_FOR_RENEWAL) -> int:
         return math.ceil(work / (share * self._recipe.step_work))
