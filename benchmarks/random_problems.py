@@ -11,7 +11,7 @@ from loky import get_reusable_executor
 
 import bm_quantum as bmq
 from benchmarks import problems
-from benchmarks.timing import Row, duration, timed
+from benchmarks.timing import Row
 from bm_quantum.inference import posterior
 from bm_quantum.kernels import bits
 from bm_quantum.samplers.annealing import pooled
@@ -35,9 +35,7 @@ def solve(number: int, seed: int) -> Row:
     if sampler != "gibbs":
         sampler = bmq.Annealer(bmq.SimulatedQPU(size=6, seed=number), refine_sweeps=0 if sampler == "raw reads" else 16)
     with warnings.catch_warnings(action="ignore", category=bmq.QualityWarning):
-        result, seconds = timed(
-            bmq.fit, problem.shape, problem.train, sampler, row_weights=problem.weights, seed=number
-        )
+        result = bmq.fit(problem.shape, problem.train, sampler, row_weights=problem.weights, seed=number)
 
     ours = _test_log_likelihood(result, problem)
     independent, mixture = problems.independent_log_likelihood(problem), problems.mixture_log_likelihood(problem)
@@ -49,7 +47,6 @@ def solve(number: int, seed: int) -> Row:
         "Test NLL": f"{-ours:.3f}",
         "Independent units": f"{-independent:.3f}",
         "Mixture": f"{-mixture:.3f}",
-        "Training": duration(seconds),
         "Warning": _gist(result.info),
     }
 
