@@ -12,7 +12,7 @@ from loky import get_reusable_executor
 import bm_quantum as bmq
 from benchmarks import problems
 from benchmarks.timing import Row
-from bm_quantum.inference import posterior
+from bm_quantum.inference.rough import rough_draws
 from bm_quantum.kernels import bits
 from bm_quantum.samplers.annealing import pooled
 from bm_quantum.samplers.bridge import bridge
@@ -59,7 +59,7 @@ def _test_log_likelihood(result: bmq.FitResult, problem: problems.Problem) -> fl
     log_z = bmq.log_partition(model, seed=0, effort=0.03)
     if not log_z.exact:
         rng = np.random.default_rng(0)
-        hints = bits.pack(posterior.draws(model, problem.test[:512].astype(np.int8), rng))
+        hints = bits.pack(rough_draws(model, problem.test[:512].astype(np.int8), rng))
         bridged = pooled(bridge(model.network, hints, 16, rng, components=64, stride=0.05, most_steps=500), rng)
         log_z = max(log_z, bmq.Estimate(float(bridged.log_ratios[0]), bridged.stderr, False), key=float)
     return bmq.log_likelihood(model, problem.test, seed=0, log_z=log_z).value

@@ -1,5 +1,8 @@
 """The errors and the warning that a user can act on. Each message names the cause and the remedy."""
 
+import sys
+import warnings
+
 __all__ = [
     "BudgetError",
     "Error",
@@ -42,6 +45,14 @@ class BudgetError(HardwareError):
 
 class QualityWarning(UserWarning):
     """The result is less good, or less precise, than was asked for."""
+
+
+def warn_of_quality(message: str) -> None:
+    """Give a `QualityWarning` that points at the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("bm_quantum."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, QualityWarning, stacklevel=level)
 
 
 class MissingExtraError(Error, ImportError):

@@ -141,10 +141,10 @@ def completions(
 
 
 def energies(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, ax: Axes | None = None, seed: Seed = 0) -> Axes:
-    """A histogram of the samples' energies, over that of exact draws or, failing those, tempered ones."""
+    """A histogram of the samples' energies, over that of exact draws or, failing those, default ones."""
     check_model(model)
     rows, counts = read_sampleset(sampleset, model.labels)
-    name, reads = ("exact", 200_000) if exact_method(model.network, 1e9) else ("tempering", 2048)
+    name, reads = ("exact", 200_000) if exact_method(model.network, 1e9) else ("gibbs", 2048)
     sampled, true = model.energy(rows), sample(model, name, num_reads=reads, seed=seed).record.energy
     ax, edges = _axes(ax), np.histogram_bin_edges(np.concatenate([sampled, true]), 40).tolist()
     ax.hist(sampled, edges, weights=counts, density=True, color=COLOURS[0], alpha=0.55, label="sampled")

@@ -37,10 +37,24 @@ def sample(
     """Draw states of every unit from the model's distribution, as a BINARY SampleSet.
 
     Args:
+        model: The machine.
         sampler: A name or any `dimod.Sampler`. `info["sampler"]` names what really drew the samples.
+        num_reads: How many states.
         clamp: `{label: 0 or 1}` for the units to hold fixed. A column's own words, such as "y", work too.
+        seed: Fixes the local work.
         budget: Seconds of QPU access time, for a sampler given by name.
-        options: Passed to the sampler, such as `num_sweeps` or `annealing_time`.
+        options: Passed to the sampler, such as `effort`, `num_sweeps` or `annealing_time`.
+
+    Returns:
+        The states. By default `info["effective_reads"]` is how many independent draws they are worth, and
+        `info["moment_error"]` is the standard error of the least certain unit's mean.
+
+    Raises:
+        InputError: If an argument is not valid.
+        HardwareError: If a QPU cannot be reached, cannot hold the model, or would pass the budget.
+
+    Warns:
+        QualityWarning: If the model is too hard for the effort that is allowed.
     """
     network, labels, values = _unclamped_part(model, clamp)
     num_reads, rng, free = check_reads(num_reads, len(model.labels)), random_generator(seed), values < 0
@@ -49,8 +63,9 @@ def sample(
     draws = source.draw(network, labels, num_reads, rng, hints=hints) if free.any() else None
     if draws is None or not free.all():
         states = np.tile(np.where(values > 0, ALL_LANES, np.uint64(0)), (bits.count_blocks(num_reads), 1))
+        certain = {"effective_reads": float(num_reads), "moment_error": 0.0}
         states[:, free] = draws.states if draws else 0
-        draws = Draws(states, num_reads, draws.info if draws else source.provenance)
+        draws = Draws(states, num_reads, draws.info if draws else source.provenance | certain)
     return make_sampleset(draws, model.network, model.labels, model.offset)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bm_quantum.choice import choose_sampler
 from bm_quantum.errors import InputError, missing_extra
-from bm_quantum.inference import posterior
+from bm_quantum.inference.rough import rough_draws
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
@@ -139,7 +139,7 @@ class BoltzmannPrior(torch.nn.Module):
             return rows
         states = rows.new_zeros(len(rows), len(self.biases)).index_copy(1, self._visible, rows)
         if self._model.graph.hidden_units_are_linked:
-            values = torch.tensor(posterior.draws(self.machine(), _rounded(rows), self._rng)).to(rows)
+            values = torch.tensor(rough_draws(self.machine(), _rounded(rows), self._rng)).to(rows)
         else:
             values = torch.sigmoid(self.biases + self._pulls(states))
         return states.index_copy(1, self._hidden, values[:, self._hidden])

@@ -11,6 +11,7 @@ from bm_quantum.errors import InputError
 def sampler_options(options: Namespace) -> dict[str, Any]:
     given = {"refine_sweeps": options.refine_sweeps, "annealing_time": options.annealing_time}
     given |= {"timeout": options.timeout, "num_sweeps": getattr(options, "sweeps", None)}
+    given["effort"] = getattr(options, "effort", None)
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -18,7 +18,8 @@ def run(options: Namespace) -> None:
         check_table_path(options.out)
     model = read_model(options.model)
     data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=model)
-    filled, coding = complete(model, data, seed=options.seed, draw=options.draw), data.attrs["coding"]
+    precision = {"tolerance": options.tolerance, "effort": options.effort}
+    filled, coding = complete(model, data, seed=options.seed, draw=options.draw, **precision), data.attrs["coding"]
     if options.draw or options.likeliest:
         return write_table(in_users_words((filled.to_numpy() > 0.5).view(np.int8), coding), options.out)
     write_table(filled.round(6), options.out)

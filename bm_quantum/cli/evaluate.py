@@ -11,6 +11,6 @@ from bm_quantum.model.exchange import read_model
 def run(options: Namespace) -> None:
     model = read_model(options.model)
     data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=model)
-    score = log_likelihood(model, data, seed=options.seed)
+    score = log_likelihood(model, data, seed=options.seed, tolerance=options.tolerance, effort=options.effort)
     figures = {"log_likelihood": score.value, "stderr": score.stderr, "exact": score.exact}
     print(json.dumps(figures) if options.json else f"Log-likelihood: {score}")

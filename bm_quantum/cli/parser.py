@@ -77,7 +77,9 @@ def _sample(command: Any) -> None:
         "--clamp", action="append", default=[], metavar="NAME=VALUE", help="hold a unit; may be repeated"
     )
     _add_seed(command)
-    _add_sampler(command).add_argument("--sweeps", type=int, metavar="N", help="run each read for just N sweeps")
+    sampler = _add_sampler(command)
+    sampler.add_argument("--sweeps", type=int, metavar="N", help="run each read for just N sweeps")
+    _add_effort(sampler, default=None)
 
 
 def _complete(command: Any) -> None:
@@ -139,6 +141,13 @@ def _add_model_and_data(command: Any) -> None:
     command.add_argument("--columns", type=names, metavar="A,B", help="pick the model's columns, where names cannot")
     _add_threshold(command)
     _add_seed(command)
+    command.add_argument("--tolerance", type=float, default=0.02, metavar="X", help="for each row's answer (0.02)")
+    _add_effort(command, default=1.0)
+
+
+def _add_effort(command: Any, default: float | None) -> None:
+    summary = "the most local work for a hard model; 1, the default, is about a minute"
+    command.add_argument("--effort", type=float, default=default, metavar="X", help=summary)
 
 
 def _add_threshold(command: Any) -> None:

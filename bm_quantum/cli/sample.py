@@ -28,9 +28,26 @@ def run(options: Namespace) -> None:
         units = model.labels if options.all_units else model.visible
         rows = sampleset.record.sample[:, model.graph.positions(units, "units")]
         write_table(in_users_words(rows, columns_of(model, units)), out)
-    info = sampleset.info
+    logging.getLogger("bm_quantum").info(_summary(options.reads, sampleset.info))
+
+
+def _summary(num_reads: int, info: dict[str, Any]) -> str:
     cost = f", for {info['qpu_seconds']:.3f} s of QPU time" if "qpu_seconds" in info else ""
-    logging.getLogger("bm_quantum").info("Drew %s reads with %s%s.", f"{options.reads:,}", info["sampler"], cost)
+    sentences = [f"Drew {num_reads:,} reads with {info['sampler']}{cost}."]
+    if info.get("replaced"):
+        sentences.append("Its own reads could not be confirmed, so these come from gibbs.")
+    if "effective_reads" in info:
+        worth, error = info["effective_reads"], info["moment_error"]
+        sentences.append(f"They are worth {worth:,.0f} independent ones, and give each mean to ± {error:.2g}.")
+    else:
+        sentences.append("They need not follow the model's distribution; bm-quantum audit tests that.")
+    if "fit" in info:
+        sentences.append(f"The device's own reads had a moment error of {info['fit']['moment_error']:.2g}.")
+    if "most_sweeps" in info:
+        needs = (info["sweeps_from_reads"], info["sweeps_from_coin_flips"])
+        own, control = (f"over {info['most_sweeps']}" if sweeps is None else sweeps for sweeps in needs)
+        sentences.append(f"They needed {own} local sweeps, where coin flips need {control}.")
+    return " ".join(sentences)
 
 
 def _clamp(model: BoltzmannMachine, assignments: list[str]) -> dict[Any, str]:

@@ -19,15 +19,14 @@ from bm_quantum.hardware.device import Device
 from bm_quantum.hardware.embedding import unwrap
 from bm_quantum.hardware.layout import Layout
 from bm_quantum.hardware.ledger import Tally
+from bm_quantum.hardware.refinement import bridged, refined
 from bm_quantum.hardware.request import Request
 from bm_quantum.hardware.station import Station
 from bm_quantum.hardware.submission import GraphChanged, Submitter
-from bm_quantum.kernels import bits, gibbs
-from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
 from bm_quantum.model.conversions import from_bqm
-from bm_quantum.samplers.chains import GibbsSampler
 from bm_quantum.samplers.local import Capabilities
 from bm_quantum.samplers.samplesets import Draws, make_sampleset
 from bm_quantum.storage import PathLike
@@ -41,7 +40,6 @@ DEFAULT_REFINE_SWEEPS = 16
 DEFAULT_TIMEOUT = 600.0
 _MOST_GRAPH_CHANGES = 5
 _SPARE_RANGE = 0.9
-_FEWEST_CHAINS_TO_COOL = 2048
 
 logger = logging.getLogger("bm_quantum")
 
@@ -53,7 +51,7 @@ class Annealer(dimod.Sampler):
         qpu: Any structured dimod sampler. None is the configured `DWaveSampler()`, or else an Advantage2.
             Of a `FixedEmbeddingComposite`, the embedding and the sampler under it are used.
         budget: Seconds of QPU access time for this object's whole life. No job is sent that could pass it.
-        refine_sweeps: Local Gibbs sweeps on each read. 0 returns the device's own reads.
+        refine_sweeps: Local Gibbs sweeps on each read, before the bridge. 0 returns the device's own reads.
         chain_strength: In the device's units; by default the strongest that it allows.
         embedding: Ocean's `{label: qubits}`, or a list of them for several copies. Only those qubits are used.
         folder: Where to keep a ledger, the calibration and every paid read. Spending recorded there counts
@@ -121,7 +119,7 @@ class Annealer(dimod.Sampler):
     @property
     def parameters(self) -> dict[str, list[str]]:
         passed_on = sorted(self.device.parameters - MANAGED_PARAMETERS.keys())
-        return {name: [] for name in ("num_reads", "seed", "top_up", *passed_on)}
+        return {name: [] for name in ("num_reads", "seed", "top_up", "bridge", "effort", *passed_on)}
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -145,6 +143,8 @@ class Annealer(dimod.Sampler):
         num_reads: int = 1000,
         seed: Seed = None,
         top_up: bool = True,
+        bridge: bool = True,
+        effort: float = 1.0,
         **parameters: Any,
     ) -> dimod.SampleSet:
         """Draw `num_reads` states, or refuse before anything is spent.
@@ -154,6 +154,8 @@ class Annealer(dimod.Sampler):
             num_reads: The number of rows to return.
             seed: Fixes the gauges and the local work, though not the device.
             top_up: False fixes the price: there is no pilot job, and fewer rows come back where chains broke.
+            bridge: False stops at `refine_sweeps`, which leaves modes with the weights that the device gave them.
+            effort: The most local work to spend on the bridge; 1 is about a minute on two cores.
             parameters: Passed to the solver.
 
         Returns:
@@ -163,8 +165,12 @@ class Annealer(dimod.Sampler):
             InputError: If the model or a parameter is not valid.
             BudgetError: If what is left of the budget cannot cover the request.
             HardwareError: If the model does not fit, or a job fails or has no answer in time.
+
+        Warns:
+            QualityWarning: If no bridge reaches the model, so that the reads are only refined.
         """
         labels, network, offset = from_bqm(bqm)
+        effort = check_number("effort", effort, positive=True)
         request, rng = self._request(network, labels, num_reads, top_up, parameters), random_generator(seed)
         if not labels:
             draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
@@ -184,7 +190,10 @@ class Annealer(dimod.Sampler):
             "qpu_seconds": seconds,
             "timing": {"qpu_access_time": seconds * 1e6},
         }
-        draws = self._refine(network, Draws(states, len(rows), info), request.heat, rng)
+        raw = Draws(states, len(rows), info)
+        draws = refined(network, raw, request.heat, self.refine_sweeps, rng)
+        if bridge and self.refine_sweeps:
+            draws = bridged(network, raw, draws, effort, rng)
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
 
     def dry_run(
@@ -246,6 +255,8 @@ class Annealer(dimod.Sampler):
     def _request(
         self, network: Network, labels: Any, num_reads: int, top_up: bool, parameters: dict[str, Any]
     ) -> Request:
+        # A quote may be given the options of `sample`, of which these cost the QPU nothing.
+        parameters = {name: value for name, value in parameters.items() if name not in ("bridge", "effort")}
         parameters = checked_parameters(self.device, self._defaults | parameters)
         reads = check_reads(num_reads, network.num_units)
         return Request(self._station, network, labels, reads, parameters, top_up, self.refine_sweeps > 0)
@@ -269,15 +280,3 @@ class Annealer(dimod.Sampler):
             except GraphChanged:
                 logger.warning("The working graph of %s changed; laying out and calibrating again.", self.device.name)
         raise HardwareError(f"The working graph of {self.device.name} keeps changing; try again later.")
-
-    def _refine(self, network: Network, draws: Draws, heat: float, rng: np.random.Generator) -> Draws:
-        """Sweep the reads. If the model had to be scaled by `heat` to fit, first anneal them the rest of the way."""
-        states, cooling_sweeps = draws.states, 0
-        if heat < 1 - 1e-9:
-            size = bits.count_blocks(max(draws.num_reads, _FEWEST_CHAINS_TO_COOL)) * LANES
-            population = bits.take(states, np.arange(size) % draws.num_reads)
-            states, _, cooled = GibbsSampler().cool(network, population, heat, draws.num_reads, rng)
-            cooling_sweeps = cooled["num_sweeps"]
-        gibbs.sweep(network, states, rng, self.refine_sweeps)
-        refinement = {"refine_sweeps": self.refine_sweeps, "cooling_sweeps": cooling_sweeps}
-        return Draws(states, draws.num_reads, draws.info | refinement)

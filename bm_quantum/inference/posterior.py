@@ -1,143 +1,174 @@
 """Sums and averages over the unknown units of each row: hidden units and gaps, marked by −1.
 
-Each row takes the quickest way that is open to it: a closed form, an exact sum, or annealed chains.
+Identical rows are answered once. Each then takes the first way that meets its tolerance: an exact sum, chains that
+mix, or all the care that a whole model gets. A long table may change the way, and never the tolerance.
 """
 
-import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from bm_quantum.data.coding import GAP
-from bm_quantum.kernels import bits, gibbs
-from bm_quantum.kernels.conditionals import sum_unknowns
+from bm_quantum.errors import warn_of_quality
+from bm_quantum.inference.exact_rows import exact_chances, exact_log_masses, has_closed_form, passes
+from bm_quantum.inference.one_row import Row
+from bm_quantum.inference.row_chains import BLOCKS_OF_A_ROW, RowChains
 from bm_quantum.kernels.lanes import LANES
-from bm_quantum.kernels.network import Network
+from bm_quantum.limits import check_number
 from bm_quantum.model.machine import BoltzmannMachine
-from bm_quantum.samplers.annealing import Annealed, anneal
-from bm_quantum.samplers.bridge import bridge_rows, copies_of_rows
+from bm_quantum.progress import Progress
+from bm_quantum.samplers.exact import exact_method
 
-_VALUES_PER_PASS = 2**22
-_EXACT_TERMS = 4e9
-_LEAST_EXACT_TERMS_PER_ROW = 2**14
-_WORK_OF_A_SWEEP = 2.5e7
-_FEWEST_COPIES, _MOST_COPIES = 8, 2048
-_READINGS = 24
-# An exact sum of this many terms takes about as long as a short bridge for this many chains.
-_TERMS_OF_A_ROUGH_ROW, _ROUGH_COPIES = 2**13, 8
+DEFAULT_TOLERANCE = 0.02
+# Exact sums share this work, though each row may have what its chains would take.
+_WORK_OF_EXACT_SUMS, _LEAST_WORK_OF_A_ROW = 4e9, 2**18
+_WORK_OF_A_PLAN = 1e6
+_ROWS_BETWEEN_NOTICES = 2**12
 
 
-def log_masses(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Each visible row's log Σ exp(−E) without the offset, and its variance, which is 0 where exact."""
-    values, variances = exact_log_masses(model, rows, _exact_terms(len(rows))), np.zeros(len(rows))
-    for part, wide, copies in _chain_passes(model, rows, np.flatnonzero(np.isnan(values))):
-        runs = [_anneal_rows(model.network, wide, copies, rng)[0].log_ratios[: len(part)] for _ in range(2)]
-        variances[part] = np.maximum((runs[0] - runs[1]) ** 2 / 4, 1e-18)
-        # The log of an unbiased estimate falls short by half its variance.
-        values[part] = np.mean(runs, axis=0) + variances[part] + math.log(2) * (wide == GAP).sum(axis=1)
-    return values, variances
+@dataclass(frozen=True)
+class Precision:
+    """What is asked of each row.
+
+    Attributes:
+        tolerance: Twice the standard error to reach, in nats or as a chance.
+        effort: As for `log_partition`.
+    """
+
+    tolerance: float = DEFAULT_TOLERANCE
+    effort: float = 1.0
+    may_be_exact: bool = True
+
+    def __post_init__(self) -> None:
+        check_number("tolerance", self.tolerance, positive=True)
+        check_number("effort", self.effort, positive=True)
+
+    @property
+    def stderr(self) -> float:
+        return self.tolerance / 2
+
+    def warn_of(self, errors: np.ndarray) -> None:
+        """A row that fell short of the aim is let pass while its standard error is within the tolerance."""
+        if count := np.count_nonzero(errors > self.tolerance):
+            warn_of_quality(
+                f"{count:,} of {len(errors):,} rows missed the tolerance of {self.tolerance:g}, with standard errors "
+                f"of up to {errors.max():.2g}. Give more effort, such as effort=10 (--effort 10), or a wider tolerance."
+            )
 
 
-def rough_log_masses(
-    model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `log_masses`, quickly, for a mean over many rows. Where an estimate errs, it mostly falls short."""
-    values, variances = exact_log_masses(model, rows, _TERMS_OF_A_ROUGH_ROW), np.zeros(len(rows))
-    for part in _passes(np.flatnonzero(np.isnan(values)), len(model.labels) * _ROUGH_COPIES):
-        wide = model.graph.widen(rows[part], GAP)
-        values[part], variances[part] = bridge_rows(model.network, wide, _ROUGH_COPIES, rng)
-    return values, variances
+@dataclass(frozen=True)
+class LogMasses:
+    """Each row's log Σ exp(−E) without the offset.
+
+    Attributes:
+        errors: Their standard errors, which are 0 where exact.
+        variance_of_sum: Allows for identical rows, which share one error.
+    """
+
+    values: np.ndarray
+    errors: np.ndarray
+    variance_of_sum: float
 
 
-def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: float) -> np.ndarray:
-    """As `log_masses`, with NaN for a row whose sum has more than `most_terms` terms."""
-    values, closed = np.empty(len(rows)), _has_closed_form(model, rows)
-    for part in _passes(np.flatnonzero(closed), len(model.labels)):
-        states = bits.pack(model.graph.widen(rows[part], 0))
-        values[part] = -gibbs.energies(model.network, states)[: len(part)]
-        if model.hidden:
-            gaps = _hidden_gaps(model, rows[part])
-            values[part] += (np.maximum(gaps, 0) + np.log1p(np.exp(-np.abs(gaps)))).sum(axis=1)
-    for part in _passes(np.flatnonzero(~closed), len(model.labels)):
-        values[part] = sum_unknowns(model.network, model.graph.widen(rows[part], GAP), most_terms)[0]
-    return values
+def log_masses(model: BoltzmannMachine, rows: np.ndarray, precision: Precision, rng: np.random.Generator) -> LogMasses:
+    table = _Table(model, rows, precision, rng, "Summing over unknown values")
+    values, errors = np.empty(len(table.rows)), np.zeros(len(table.rows))
+    for part in table.exact_passes():
+        values[part] = exact_log_masses(model, table.rows[part], table.exact_work)
+    left = np.flatnonzero(np.isnan(values))
+    errors[left] = np.inf
+    for part, chains in table.chain_passes(left):
+        values[part], errors[part] = chains.log_masses(precision.stderr)
+    for number, row in table.one_by_one(np.flatnonzero(errors > precision.stderr)):
+        values[number], errors[number] = row.log_mass(precision.stderr, rng)
+    variance_of_sum = np.square(errors * np.bincount(table.owners)).sum() if errors.any() else 0.0
+    return LogMasses(values[table.owners], errors[table.owners], float(variance_of_sum))
 
 
-def chances(model: BoltzmannMachine, rows: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """P(on) for each of `units`, given each visible row."""
-    result, closed = np.empty((len(rows), len(units))), _has_closed_form(model, rows)
-    is_hidden, hidden_positions = model.graph.is_hidden[units], np.cumsum(model.graph.is_hidden) - 1
-    for part in _passes(np.flatnonzero(closed), len(model.labels)):
-        if is_hidden.all():
-            result[part] = expit(_hidden_gaps(model, rows[part])[:, hidden_positions[units]])
-        else:
-            known = model.graph.widen(rows[part], 0)[:, units].astype(np.float64)
-            if is_hidden.any():
-                known[:, is_hidden] = expit(_hidden_gaps(model, rows[part])[:, hidden_positions[units[is_hidden]]])
-            result[part] = known
-    left = [np.zeros(0, np.intp)]
-    for part in _passes(np.flatnonzero(~closed), len(model.labels)):
-        wide = model.graph.widen(rows[part], GAP)
-        masses, on = sum_unknowns(model.network, wide, _exact_terms((~closed).sum()) / 4, chances=True)
-        result[part] = on[:, units]
-        left.append(part[np.isnan(masses)])
-    for part, wide, copies in _chain_passes(model, rows, np.concatenate(left)):
-        run, free = _anneal_rows(model.network, wide, copies, rng)
-        total = np.zeros((len(units), len(part)))
-        for _ in range(_READINGS):
-            gibbs.sweep(model.network, run.states, rng, 2, free=free)
-            gaps = gibbs.fields(model.network, run.states, units)[:, : len(part) * copies]
-            total += np.tanh(gaps / 2).reshape(len(units), len(part), copies).mean(axis=2)
-        result[part] = np.where(wide[:, units] == GAP, (1 + total.T / _READINGS) / 2, wide[:, units])
-    return result.clip(0, 1, out=result)
+def chances(
+    model: BoltzmannMachine, rows: np.ndarray, units: np.ndarray, precision: Precision, rng: np.random.Generator
+) -> np.ndarray:
+    """P(on) for each of `units`, given each visible row. Warns of rows that miss the tolerance."""
+    if has_closed_form(model, rows).all():
+        return exact_chances(model, rows, units, 0)
+    table = _Table(model, rows, precision, rng, "Averaging over unknown values")
+    result, errors = np.empty((len(table.rows), len(units))), np.zeros(len(table.rows))
+    for part in table.exact_passes():
+        # Chances take a few times as long as the sum alone.
+        result[part] = exact_chances(model, table.rows[part], units, table.exact_work / 4)
+    left = np.flatnonzero(np.isnan(result[:, 0]))
+    errors[left] = np.inf
+    for part, chains in table.chain_passes(left):
+        result[part], errors[part] = chains.chances(units, precision.stderr)
+    for number, row in table.one_by_one(np.flatnonzero(errors > precision.stderr)):
+        own, errors[number] = row.chances(precision.stderr, rng)
+        result[number] = own[units]
+    precision.warn_of(errors[table.owners])
+    return result.clip(0, 1, out=result)[table.owners]
 
 
-def draws(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One joint draw of each visible row's gaps and hidden units, as rows over all the units."""
-    result = np.array(model.graph.widen(rows, GAP))
-    for part, wide, copies in _chain_passes(model, rows, np.flatnonzero((result == GAP).any(axis=1)), 4 * LANES):
-        states = _anneal_rows(model.network, wide, copies, rng)[0].states
-        picked = np.arange(len(part)) * copies + rng.integers(copies, size=len(part))
-        result[part] = bits.unpack(bits.take(states, picked), len(part))
+def draws(model: BoltzmannMachine, rows: np.ndarray, precision: Precision, rng: np.random.Generator) -> np.ndarray:
+    """One joint draw of each visible row's gaps and hidden units, as rows over all the units. Warns as `chances`."""
+    table = _Table(model, rows, precision, rng, "Drawing unknown values")
+    result, errors = np.array(model.graph.widen(rows, GAP)), np.zeros(len(rows))
+    is_left = np.ones(len(table.rows), bool)
+    for part, chains in table.chain_passes(np.arange(len(table.rows)), skips_exact_rows=False):
+        is_left[part] = chains.lags == 0
+        copies = np.flatnonzero(np.isin(table.owners, part[chains.lags > 0]))
+        result[copies] = chains.draws(np.searchsorted(part, table.owners[copies]))
+    for number, row in table.one_by_one(np.flatnonzero(is_left)):
+        copies = np.flatnonzero(table.owners == number)
+        result[copies], errors[copies] = row.draws(len(copies), rng)
+    precision.warn_of(errors)
     return result
 
 
-def _exact_terms(num_rows: int) -> float:
-    return max(_LEAST_EXACT_TERMS_PER_ROW, _EXACT_TERMS / num_rows)
+class _Table:
+    """The distinct `rows` of a table, and each of its rows' number among them as `owners`.
 
+    Attributes:
+        exact_work: What each distinct row may spend on an exact sum.
+    """
 
-def _has_closed_form(model: BoltzmannMachine, rows: np.ndarray) -> np.ndarray:
-    return (rows.min(axis=1, initial=0) != GAP) & (not model.graph.hidden_units_are_linked)
+    def __init__(
+        self, model: BoltzmannMachine, rows: np.ndarray, precision: Precision, rng: np.random.Generator, task: str
+    ) -> None:
+        self._model, self._precision, self._rng, self._progress = model, precision, rng, Progress(task)
+        self.rows, self.owners = rows, np.arange(len(rows))
+        # A closed form takes less time than a search for its like.
+        if not has_closed_form(model, rows).all():
+            keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+            _, firsts, self.owners = np.unique(keys, return_index=True, return_inverse=True)
+            self.rows = rows[firsts]
+        share = _WORK_OF_EXACT_SUMS / max(1, np.count_nonzero(~has_closed_form(model, self.rows)))
+        self.exact_work = max(share, _LEAST_WORK_OF_A_ROW) if precision.may_be_exact else 0.0
 
+    def exact_passes(self) -> Iterator[np.ndarray]:
+        for start in range(0, len(self.rows), _ROWS_BETWEEN_NOTICES):
+            self._progress.report(f"{start:,} of {len(self.rows):,} distinct rows")
+            yield np.arange(start, min(start + _ROWS_BETWEEN_NOTICES, len(self.rows)))
 
-def _hidden_gaps(model: BoltzmannMachine, rows: np.ndarray) -> np.ndarray:
-    return rows.astype(np.float64) @ model.visible_to_hidden + model.network.biases[model.graph.is_hidden]
+    def chain_passes(
+        self, chosen: np.ndarray, *, skips_exact_rows: bool = True
+    ) -> Iterator[tuple[np.ndarray, RowChains]]:
+        """Chains for the chosen rows, a few at a time, but for rows that an exact method can afford one by one."""
+        model, done = self._model, 0
+        if skips_exact_rows and self.exact_work > _WORK_OF_A_PLAN + 100 * model.network.topology.num_links:
+            chosen = chosen[np.array([not self._is_exact(number) for number in chosen], bool)]
+        for part in passes(chosen, len(model.labels) * BLOCKS_OF_A_ROW * LANES):
+            self._progress.report(f"chains for {done:,} of {len(chosen):,} distinct rows")
+            yield part, RowChains(model.network, model.graph.widen(self.rows[part], GAP), model.hints, self._rng)
+            done += len(part)
 
+    def one_by_one(self, chosen: np.ndarray) -> Iterator[tuple[int, Row]]:
+        for done, number in enumerate(chosen):
+            self._progress.report(f"{done:,} of the {len(chosen):,} distinct rows that need more care")
+            yield number, Row(self._model, self._widened(number), self._precision.effort, self.exact_work)
 
-def _passes(rows: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
-    stride = max(1, _VALUES_PER_PASS // max(1, values_each))
-    return (rows[start : start + stride] for start in range(0, len(rows), stride))
+    def _is_exact(self, number: int) -> bool:
+        network = self._model.network.clamped(self._widened(number)).without_idle_links()
+        return exact_method(network, self.exact_work) is not None
 
-
-def _chain_passes(
-    model: BoltzmannMachine, rows: np.ndarray, chosen: np.ndarray, most_copies: int = _MOST_COPIES
-) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-    """Yield some of the chosen rows' numbers, those rows over all units, and the chains to give each."""
-    affordable = LANES * _WORK_OF_A_SWEEP / (max(1, len(chosen)) * model.network.topology.sweep_work)
-    copies = 2 ** int(math.log2(min(most_copies, max(_FEWEST_COPIES, affordable))))
-    for part in _passes(chosen, max(32, len(model.labels)) * copies // 4):
-        yield part, model.graph.widen(rows[part], GAP), copies
-
-
-def _anneal_rows(
-    network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator
-) -> tuple[Annealed, np.ndarray]:
-    """Anneal a population of `copies` chains for each row. Also return which of their bits are free."""
-    states, free, owners = copies_of_rows(rows, copies, rng)
-
-    def move(population: np.ndarray, beta: float) -> None:
-        gibbs.sweep(network, population, rng, 2, beta=beta, free=free)
-
-    stride = max(0.25, math.sqrt((rows == GAP).sum(axis=1).mean()) / 40)
-    return anneal(network, states, rng, move, stride=stride, populations=len(owners) // copies), free
+    def _widened(self, number: int) -> np.ndarray:
+        return self._model.graph.widen(self.rows[number, None], GAP)[0]

@@ -10,6 +10,7 @@ from bm_quantum.data.coding import GAP, code_for, match_columns
 from bm_quantum.data.table import as_table
 from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
+from bm_quantum.inference.posterior import DEFAULT_TOLERANCE, Precision
 from bm_quantum.kernels.threshold import settle_rows
 from bm_quantum.limits import Seed, random_generator
 from bm_quantum.model.graph import Label, as_labels, find_labels, index_labels
@@ -18,46 +19,115 @@ from bm_quantum.model.machine import BoltzmannMachine, check_model
 __all__ = ["classify", "complete", "encode", "settle"]
 
 
-def complete(model: BoltzmannMachine, data: Any, *, seed: Seed = None, draw: bool = False) -> Any:
-    """Return `data` as bits, with P(unit is on | the row's known values) in place of each gap.
+def complete(
+    model: BoltzmannMachine,
+    data: Any,
+    *,
+    seed: Seed = None,
+    draw: bool = False,
+    tolerance: float = DEFAULT_TOLERANCE,
+    effort: float = 1.0,
+) -> Any:
+    """Fill each gap with P(unit is on | the row's known values).
 
-    With `draw`, each row's gaps get one joint draw instead. A DataFrame comes back as a DataFrame.
+    Args:
+        model: The machine.
+        data: Rows of its visible units, with NaN for gaps.
+        draw: Give each row's gaps one joint draw, in place of their chances.
+        seed: Fixes the result, where it is not exact.
+        tolerance: Twice the standard error that each chance is to have, however many rows there are.
+        effort: The most work for a hard row; 1 is some seconds.
+
+    Returns:
+        The data as bits, with its gaps filled. A DataFrame comes back as a DataFrame.
+
+    Raises:
+        InputError: If the data do not fit the model, or an option is not valid.
+
+    Warns:
+        QualityWarning: If a row's effort is spent before its tolerance is met.
     """
-    rows, rng = code_for(model, data).rows, random_generator(seed)
+    rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
     if draw:
         filled, has_gaps = rows.astype(np.float64), (rows == GAP).any(axis=1)
-        filled[has_gaps] = posterior.draws(model, rows[has_gaps], rng)[:, ~model.graph.is_hidden]
+        filled[has_gaps] = posterior.draws(model, rows[has_gaps], precision, rng)[:, ~model.graph.is_hidden]
     else:
-        filled = posterior.chances(model, rows, np.flatnonzero(~model.graph.is_hidden), rng)
+        filled = posterior.chances(model, rows, np.flatnonzero(~model.graph.is_hidden), precision, rng)
     if not hasattr(data, "columns"):
         return _shaped_like(data, filled, model.visible)
     positions = np.array(match_columns(model, as_table(data)))
     return _shaped_like(data, filled[:, np.argsort(positions)], data.columns[np.sort(positions)])
 
 
-def encode(model: BoltzmannMachine, data: Any, *, seed: Seed = 0) -> Any:
-    """Each row's signature: P(hidden unit is on | row). `seed` matters only where no exact sum is quick."""
-    rows = code_for(model, data).rows
+def encode(
+    model: BoltzmannMachine, data: Any, *, seed: Seed = 0, tolerance: float = DEFAULT_TOLERANCE, effort: float = 1.0
+) -> Any:
+    """Each row's signature: P(hidden unit is on | row).
+
+    Args:
+        model: A machine with hidden units.
+        data: Rows of its visible units, with NaN for gaps.
+        seed: Fixes the result, where it is not exact.
+        tolerance: Twice the standard error that each chance is to have, however many rows there are.
+        effort: The most work for a hard row; 1 is some seconds.
+
+    Returns:
+        A column for each hidden unit. A DataFrame comes back as a DataFrame.
+
+    Raises:
+        InputError: If the model has no hidden units, the data do not fit it, or an option is not valid.
+
+    Warns:
+        QualityWarning: If a row's effort is spent before its tolerance is met.
+    """
+    rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
     if not model.hidden:
         raise InputError("This model has no hidden units to encode with; train a restricted or deep one.")
-    signatures = posterior.chances(model, rows, np.flatnonzero(model.graph.is_hidden), random_generator(seed))
+    signatures = posterior.chances(model, rows, np.flatnonzero(model.graph.is_hidden), precision, rng)
     return _shaped_like(data, signatures, model.hidden)
 
 
-def classify(model: BoltzmannMachine, data: Any, labels: Iterable[Label], *, seed: Seed = 0) -> Any:
-    """For each row, the chance that each of the visible units `labels` is the one among them that is on.
+def classify(
+    model: BoltzmannMachine,
+    data: Any,
+    labels: Iterable[Label],
+    *,
+    seed: Seed = 0,
+    tolerance: float = DEFAULT_TOLERANCE,
+    effort: float = 1.0,
+) -> Any:
+    """For each row, the chance that each label unit is the one among them that is on.
 
-    Whatever `data` holds in those columns is ignored. For a single label unit, this is P(on).
+    Args:
+        model: The machine.
+        data: Rows of its visible units. Whatever they hold for `labels` is ignored.
+        labels: The visible units that stand for the classes. For a single one, the result is P(on).
+        seed: Fixes the result, where it is not exact.
+        tolerance: Twice the standard error that each chance is to have, however many rows there are.
+        effort: The most work for a hard row; 1 is some seconds.
+
+    Returns:
+        A column for each of `labels`. A DataFrame comes back as a DataFrame.
+
+    Raises:
+        InputError: If a label is not a visible unit, the data do not fit the model, or an option is not valid.
+
+    Warns:
+        QualityWarning: If a row's effort is spent before its tolerance is met.
     """
     rows, rng, labels = (np.array(code_for(model, data).rows), random_generator(seed), as_labels(labels, "labels"))
     columns = find_labels(index_labels(model.visible), index_labels(labels), "labels")
     if not len(columns):
         raise InputError("labels is empty; name the visible units that stand for the classes.")
-    masses = []
+    precision, masses = Precision(tolerance, effort), []
+    # A chance moves by at most half the error of the log masses, so those may be twice as rough.
     for pattern in np.eye(max(2, len(columns)), len(columns), dtype=np.int8):
         rows[:, columns] = pattern
-        masses.append(posterior.log_masses(model, rows, rng)[0])
-    return _shaped_like(data, softmax(masses, axis=0).T[:, : len(columns)], labels)
+        masses.append(posterior.log_masses(model, rows, Precision(2 * tolerance, effort), rng))
+    chances = softmax([own.values for own in masses], axis=0)
+    errors = chances * (1 - chances) * [own.errors for own in masses]
+    precision.warn_of(errors.sum(axis=0))
+    return _shaped_like(data, chances.T[:, : len(columns)], labels)
 
 
 def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) -> np.ndarray:

@@ -42,14 +42,24 @@ def take(states: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
+def repeated(states: np.ndarray, num_rows: int, num_blocks: int) -> np.ndarray:
+    """Whole blocks of the first `num_rows` rows, repeated as needed."""
+    return take(states, np.arange(num_blocks * LANES) % num_rows)
+
+
 def some_blocks(states: np.ndarray, most_blocks: int) -> np.ndarray:
     """An even spread of at most that many blocks."""
     return states[:: max(1, -(-len(states) // most_blocks))]
 
 
-def means(states: np.ndarray) -> np.ndarray:
-    """The share of the chains in which each unit is on."""
-    return np.bitwise_count(states).mean(axis=0) / LANES
+def means(states: np.ndarray, num_rows: int | None = None) -> np.ndarray:
+    """The share of the chains, or of the first `num_rows`, in which each unit is on."""
+    num_rows = len(states) * LANES if num_rows is None else num_rows
+    whole_blocks, rest = divmod(num_rows, LANES)
+    counts = np.bitwise_count(states[:whole_blocks]).sum(axis=0)
+    if rest:
+        counts += np.bitwise_count(states[whole_blocks] & np.uint64(2**rest - 1))
+    return counts / num_rows
 
 
 def correlation(before: np.ndarray, after: np.ndarray) -> float:

@@ -16,8 +16,7 @@ def sum_unknowns(
 
     A row whose sum would take more than `most_work` terms gets NaN.
     """
-    starts, neighbours, links = network.topology.adjacency
-    graph = (starts, neighbours, network.weights[links], network.biases.copy())
+    graph = network.graph
     rows = np.require(rows, np.int8, ["C", "W"])
     log_masses, on = np.full(len(rows), np.nan), np.full(rows.shape if chances else (0, 0), np.nan)
     unknown = int((rows[:: len(rows) // 100 + 1] < 0).sum(axis=1).max(initial=0))

@@ -43,7 +43,7 @@ def sum_states(
     own, scratch, weights, low_totals = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     factors, shifted = np.zeros((num_units - enumerated, size)), np.zeros(num_units)
     for bit in range(low):
-        _fill_sums(scratch, biases[bit], links[bit], bit)
+        fill_sums(scratch, biases[bit], links[bit], bit)
         for state in range(1 << bit):
             own[(1 << bit) + state] = own[state] + scratch[state]
     reach, rise = np.zeros(num_units), np.zeros(num_units)
@@ -68,7 +68,7 @@ def sum_states(
             constant += 0.5 * (biases[bit] + shifted[bit]) * ((high >> (bit - low)) & 1)
         for bit in range(low):
             scratch[bit] = shifted[bit] - biases[bit]
-        _fill_sums(weights, constant, scratch, low)
+        fill_sums(weights, constant, scratch, low)
         for state in range(size):
             weights[state] += own[state]
         if num_units > enumerated:
@@ -93,9 +93,9 @@ def sum_states(
                 if (high >> (bit - low)) & 1:
                     _add_pairs(moments[bit], scratch, share, high, low)
             for unit in range(enumerated, num_units):
-                _fill_sums(scratch, shifted[unit], links[unit], low)
+                fill_sums(scratch, shifted[unit], links[unit], low)
                 for state in range(size):
-                    odds = _exp(-abs(scratch[state]))
+                    odds = exp_of_negative(-abs(scratch[state]))
                     scratch[state] = weights[state] * (1.0 if scratch[state] > 0 else odds) / (1 + odds)
                 _fold(scratch, low)
                 _add_pairs(moments[unit], scratch, share, high, low)
@@ -111,7 +111,7 @@ def sum_states(
 
 
 @inlined
-def _exp(x: float) -> float:
+def exp_of_negative(x: float) -> float:
     """exp(x) for x ≤ 0, in a form that vectorises, which the C library's does not."""
     x = x if x > -700.0 else -700.0
     rounded = x * 1.4426950408889634 + 1.5 * 2.0**52
@@ -128,7 +128,7 @@ def _scale(values: np.ndarray, factor: float) -> None:
 
 
 @kernel
-def _fill_sums(sums: np.ndarray, start: float, terms: np.ndarray, num_bits: int) -> None:
+def fill_sums(sums: np.ndarray, start: float, terms: np.ndarray, num_bits: int) -> None:
     """sums[state] = start + the terms of the state's set bits."""
     sums[0] = start
     for bit in range(num_bits):
@@ -161,7 +161,7 @@ def _exponentiate(log_weights: np.ndarray, folded: np.ndarray, num_bits: int) ->
             folded[state] = upper[state] if upper[state] > folded[state] else folded[state]
     peak = folded[0]
     for state in range(len(folded)):
-        folded[state] = log_weights[state] = _exp(log_weights[state] - peak)
+        folded[state] = log_weights[state] = exp_of_negative(log_weights[state] - peak)
     _fold(folded, num_bits)
     return peak
 
@@ -182,7 +182,7 @@ def _add_summed_units(
     unit = enumerated
     while unit < num_units:
         if reach[unit] + abs(shifted[unit]) > _SAFE_EXPONENT:
-            _fill_sums(product, shifted[unit], links[unit], low)
+            fill_sums(product, shifted[unit], links[unit], low)
             for state in range(len(product)):
                 log_weights[state] += max(product[state], 0.0) + math.log1p(math.exp(-abs(product[state])))
             unit += 1

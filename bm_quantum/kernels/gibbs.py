@@ -24,7 +24,7 @@ from bm_quantum.kernels.tiles import (
 )
 
 NONE_CLAMPED = np.zeros((0, 0), np.uint64)
-_NO_COMPONENTS = np.zeros(0, np.uint32)
+NO_COMPONENTS = np.zeros(0, np.uint32)
 _HALF = LANES // 2
 
 
@@ -38,7 +38,7 @@ def sweep(
     warm_up: int = 0,
     free: np.ndarray = NONE_CLAMPED,
     base: np.ndarray | None = None,
-    components: np.ndarray = _NO_COMPONENTS,
+    components: np.ndarray = NO_COMPONENTS,
 ) -> None:
     """Advance `states` in place, towards p(x) ∝ exp(−β·E(x) + (1 − β)·base·x).
 
@@ -51,8 +51,7 @@ def sweep(
     """
     terms, work = network.field_terms, network.topology.sweep_work
     betas = np.full(len(states), beta, np.float64)
-    base = np.zeros(network.num_units, np.float32) if base is None else np.ascontiguousarray(base, np.float32)
-    base_biases = base[:, None] if base.ndim == 1 else base
+    base_biases = base_columns(network, base)
 
     def run(first: int, last: int) -> None:
         seeds = rng.bit_generator.random_raw(len(states))
@@ -81,6 +80,12 @@ def sweep(
         run(first, min(first + stride, num_sweeps))
 
 
+def base_columns(network: Network, base: np.ndarray | None) -> np.ndarray:
+    """The `base` of `sweep` as kernels take it: float32, shaped (units, components)."""
+    base = np.zeros(network.num_units, np.float32) if base is None else np.ascontiguousarray(base, np.float32)
+    return base[:, None] if base.ndim == 1 else base
+
+
 def energies(network: Network, states: np.ndarray) -> np.ndarray:
     """Each chain's energy, in float64."""
     result, topology = np.empty(len(states) * LANES), network.topology
@@ -97,6 +102,17 @@ def linear_sums(coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
     prescaled = np.multiply(coefficients, SINGLE_PRESCALE, dtype=np.float32, order="C")
     result = np.empty((len(coefficients), len(states) * LANES), np.float32)
     spread(lambda a, b: _linear_sums(prescaled[a:b], states, result[a:b]), len(coefficients), states.size)
+    return result
+
+
+def own_linear_sums(base: np.ndarray, components: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Σ bias · bit for each chain, with its own column of `base` as in `sweep`, to float32's precision."""
+    result = np.empty(len(states) * LANES, np.float32)
+
+    def task(a: int, b: int) -> None:
+        _own_linear_sums(base, components[a * LANES :], states[a:b], result[a * LANES :])
+
+    spread(task, len(states), 16 * states.shape[1])
     return result
 
 
@@ -212,6 +228,16 @@ def _linear_sums(prescaled: np.ndarray, states: np.ndarray, result: np.ndarray) 
             for unit in range(states.shape[1]):
                 total = lanes.add_where(total, prescaled[row, unit], states[block, unit])
             lanes.store(result, row * result.shape[1] + block * LANES, lanes.unscaled(total))
+
+
+@kernel
+def _own_linear_sums(base: np.ndarray, components: np.ndarray, states: np.ndarray, result: np.ndarray) -> None:
+    for block in range(len(states)):
+        total = lanes.splat(np.float32(0))
+        for unit in range(states.shape[1]):
+            own_base = lanes.gather(base, unit * base.shape[1], components, block * LANES)
+            total = lanes.add(total, lanes.choose(states[block, unit], own_base, 0.0))
+        lanes.store(result, block * LANES, total)
 
 
 @kernel

@@ -82,6 +82,14 @@ class Network:
     def scaled(self, beta: float) -> "Network":
         return self if beta == 1 else Network(self.topology, beta * self.parameters)
 
+    def without_idle_links(self) -> "Network":
+        """The same energies, with no link whose weight is zero."""
+        if self.weights.all():
+            return self
+        kept = self.weights != 0
+        topology = Topology(self.num_units, self.topology.first[kept], self.topology.second[kept])
+        return Network(topology, np.concatenate([self.biases, self.weights[kept]]))
+
     def clamped(self, values: np.ndarray) -> "Network":
         """The network of the units whose value is negative, given the others' values of 0 or 1."""
         free, on = values < 0, values > 0
@@ -90,6 +98,12 @@ class Network:
         kept, position = free[first] & free[second], np.cumsum(free) - 1
         topology = Topology(int(free.sum()), position[first[kept]], position[second[kept]])
         return Network(topology, np.concatenate([biases[free], self.weights[kept]]))
+
+    @cached_property
+    def graph(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For kernels that work in float64: the adjacency's starts and neighbours, their weights, and the biases."""
+        starts, neighbours, links = self.topology.adjacency
+        return starts, neighbours, self.weights[links], self.biases.copy()
 
     @cached_property
     def field_terms(self) -> FieldTerms:

@@ -7,8 +7,7 @@ from bm_quantum.kernels.runtime import kernel, spread
 
 
 def settle_rows(network: Network, rows: np.ndarray, free: np.ndarray) -> np.ndarray:
-    starts, neighbours, links = network.topology.adjacency
-    graph = (starts, neighbours, network.weights[links], network.biases.copy())
+    graph = network.graph
     rows = np.array(rows, np.int8, order="C")
     spread(lambda a, b: _settle(*graph, free, rows[a:b]), len(rows), 8 * network.topology.sweep_work)
     return rows

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bm_quantum.inference.posterior import rough_log_masses
+from bm_quantum.inference.rough import rough_log_masses
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
@@ -80,7 +80,7 @@ class Scorer:
     ) -> None:
         self._model, self._steps, self._components = model, steps, recipe.components
         self._most_work = defaults.scoring_work(steps, recipe.step_work)
-        self._is_exact = exact_method(model.network, self._most_work) is not None
+        self._is_exact = exact_method(model.network, self._most_work, only_log_z=True) is not None
         most_rows = defaults.rows_to_score(model.graph, rows, self._most_work)
         self._training = _ScoredRows(rows, independent, most_rows, rng)
         self._held_out = None if held_out is None else _ScoredRows(held_out, independent, most_rows, rng)
@@ -98,7 +98,7 @@ class Scorer:
     def _log_partition(
         self, witnesses: np.ndarray, network: Network, hints: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, float, float]:
-        if self._is_exact and (method := exact_method(network, self._most_work)):
+        if self._is_exact and (method := exact_method(network, self._most_work, only_log_z=True)):
             return witnesses, method.log_partition(), 0.0
         num_blocks = defaults.bridge_blocks(self._components)
         run = bridge(

@@ -1,5 +1,6 @@
 """Are these samples Boltzmann, and at what temperature?"""
 
+import math
 import textwrap
 from dataclasses import dataclass
 
@@ -25,7 +26,8 @@ class Audit:
     """What a SampleSet shows. A figure that it cannot determine is None.
 
     Attributes:
-        passed: No test told the samples from true draws. True draws pass at least 49 times in 50.
+        passed: No test told the samples from true draws. True draws pass at least 49 times in 50. None is no verdict:
+            no true draws could be had, and the one test that needs none found nothing.
         verdict: The same in words, with what can and cannot be concluded.
         beta: The local inverse temperature, by pseudo-likelihood.
         energy_beta: The global one, at which the model's mean energy equals the samples'.
@@ -33,10 +35,10 @@ class Audit:
         moment_error: The root mean square error of the means and pair moments.
         perfect_total_variation, perfect_kl, perfect_moment_error: What `effective_reads` true draws show.
         frozen_share: The share of reads that no single flip would lower in energy.
-        reference: "exact", "tempered", or "unmixed" if the tempered reference is itself in doubt.
+        reference: The true draws: "exact", "sampled", or "unmixed" if they could not be trusted.
     """
 
-    passed: bool
+    passed: bool | None
     verdict: str
     beta: float | None
     beta_stderr: float | None
@@ -97,19 +99,19 @@ def audit(
     model = BoltzmannMachine.from_bqm(model) if is_bqm else model
     check_model(model)
     beta, rng = check_number("beta", beta), random_generator(seed).spawn(1)[0]
-    reads = _reads(model, sampleset, any_may_be_hidden=is_bqm)
+    reads = _reads(model, sampleset, rng, any_may_be_hidden=is_bqm)
     found = compare(reads, beta, rng)
 
     # Failing at this temperature, they may yet be Boltzmann at another.
-    energy, at_own = found.energy, None
-    if found.failures and energy.beta is None and (reads.local.beta or 0) > 0:
+    energy, at_own, is_trusted = found.energy, None, found.reference != "unmixed"
+    if found.failures and is_trusted and energy.beta is None and (reads.local.beta or 0) > 0:
         energy = compare(reads, reads.local.beta or 0, rng).energy
     if found.failures and energy.beta is not None and energy.beta > 0:
         at_own = compare(reads, energy.beta, rng)
     is_conclusive = reads.effective >= min(_FEWEST_EFFECTIVE_READS, reads.size / 2)
     own, perfect = (pair or (None, None) for pair in (found.divergence, found.perfect_divergence))
     return Audit(
-        is_conclusive and not found.failures,
+        is_conclusive and not found.failures if is_trusted or found.failures else None,
         " ".join(_verdict(reads, beta, found, energy, at_own, is_conclusive)),
         *reads.local,
         *energy,
@@ -126,7 +128,9 @@ def audit(
     )
 
 
-def _reads(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, any_may_be_hidden: bool) -> Reads:
+def _reads(
+    model: BoltzmannMachine, sampleset: dimod.SampleSet, rng: np.random.Generator, *, any_may_be_hidden: bool
+) -> Reads:
     variables = set(getattr(sampleset, "variables", ()))
     is_read = np.array([label in variables for label in model.labels], bool)
     if not is_read.any() or not (any_may_be_hidden or (is_read != model.graph.is_hidden).all()):
@@ -137,7 +141,11 @@ def _reads(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, any_may_be_hi
     check_limit("reads", counts.sum(dtype=float), MAX_READS)
     if not counts.all():
         rows, counts = rows[counts > 0], counts[counts > 0]
-    return Reads(model.network, rows, counts) if is_read.all() else VisibleReads(model.network, is_read, rows, counts)
+    claimed = sampleset.info.get("effective_reads")
+    claimed = float(claimed) if isinstance(claimed, int | float) and claimed > 0 else math.inf
+    if is_read.all():
+        return Reads(model.network, rows, counts, claimed, rng)
+    return VisibleReads(model.network, is_read, rows, counts, claimed, rng)
 
 
 def _verdict(
@@ -146,11 +154,15 @@ def _verdict(
     claim = f"draws from the model at β = {beta:g}"
     if found.failures:
         sentences = [f"Failed. These are not {claim}: {'; '.join(found.failures)}."]
+    elif found.reference == "unmixed":
+        sentences = [f"No verdict. Independent runs gave no trustworthy {claim} to compare these reads with."]
     elif is_conclusive:
         sentences = [f"Passed. No test tells these {reads.size:,} reads from {claim}."]
     else:
-        sentences = ["Not passed. Successive reads are so alike that nothing can be concluded; run for longer."]
-    if at_own is not None and is_conclusive:
+        sentences = [
+            "Not passed. The reads are worth so few independent ones that nothing can be concluded; run for longer."
+        ]
+    if at_own is not None and at_own.reference != "unmixed" and is_conclusive:
         fits = "No temperature fits them, not even" if at_own.failures else "They are consistent with"
         sentences.append(f"{fits} β = {energy}, which matches their mean energy.")
     if reads.frozen_share >= _FROZEN_SHARE and reads.network.parameters.any():
@@ -173,7 +185,9 @@ def _verdict(
     if is_conclusive and reads.effective < _FEWEST_EFFECTIVE_READS:
         sentences.append("So few reads can reveal only a gross fault.")
     if found.reference == "unmixed":
-        sentences.append("The tempered reference did not mix, so only the local β can be relied on.")
-    if not reads.has_time_order and reads.size > 1:
-        sentences.append("The rows are merged or sorted, so they are taken to be independent.")
+        sentences.append("Only the local β was tested, and it says nothing of the weights of modes.")
+    if reads.has_kin:
+        sentences.append(f"They share ancestors, so they count as {reads.effective:,.0f} independent reads.")
+    elif not reads.has_time_order and reads.size > 1:
+        sentences.append("The rows are merged or sorted, and show no kinship, so they are taken to be independent.")
     return sentences

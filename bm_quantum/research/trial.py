@@ -3,7 +3,7 @@
 import functools
 import time
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +49,17 @@ def failure(trial: Trial, reason: str) -> dict[str, Any]:
 
 def _audit(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
     model, (sampling, auditing) = trial.problem.model, np.random.default_rng([trial.seed, 1]).spawn(2)
+    if trial.is_metered:
+        # A bridge makes any device's reads right, and would leave the experiment nothing to measure.
+        source = replace(source, options={"bridge": False})
     with source.meter.recording(folder) if source.meter and folder else nullcontext():
         began = time.perf_counter()
         sampleset = sample(model, source, num_reads=trial.settings["reads"], seed=sampling)
         seconds = time.perf_counter() - began
     figures = asdict(audit(model, sampleset, seed=auditing))
     facts = {name: sampleset.info[name] for name in _DEVICE_FACTS if trial.is_metered}
+    if "replaced" in sampleset.info:
+        facts["replaced"] = sampleset.info["replaced"]
     return {"wall_seconds": seconds, **{name: figures[name] for name in figures if name != "num_reads"}, **facts}
 
 

@@ -111,6 +111,7 @@ def follow(
     populations: int = 1,
     longest_step: float = 1.0,
     most_steps: float = math.inf,
+    on_step: Callable[[float], None] | None = None,
 ) -> Annealed:
     """Take `states`, in equilibrium at t = `start`, to t = 1.
 
@@ -119,6 +120,7 @@ def follow(
         populations: The blocks form this many equal populations, which never exchange chains.
         longest_step: The most that t may rise by at once.
         most_steps: Steps are lengthened beyond the stride where they would otherwise be more than this.
+        on_step: Is told each new t.
     """
     shape = (populations, len(states) * LANES // populations)
     log_weights, log_ratios = np.zeros(shape), np.zeros(populations)
@@ -141,6 +143,8 @@ def follow(
             states, ancestors, log_weights = bits.take(states, chosen), ancestors[chosen], np.zeros(shape)
         path.move(states, t)
         steps += 1
+        if on_step:
+            on_step(t)
     return Annealed(states, log_ratios, steps, ancestors)
 
 
@@ -164,9 +168,12 @@ def effective_share(weights: np.ndarray) -> np.ndarray:
     return weights.mean(axis=-1) ** 2 / (weights**2).mean(axis=-1)
 
 
-def resample(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Systematic resampling within each row of `weights`. Returns positions in the flattened array, in order."""
-    size = weights.shape[1]
+def resample(weights: np.ndarray, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
+    """Systematic resampling within each row of `weights`, by default to as many as it has.
+
+    Returns positions in the flattened array, in order.
+    """
+    count = weights.shape[1] if count is None else count
     edges = np.cumsum(weights, axis=1)
-    reached = np.minimum(edges / edges[:, -1:] * size + rng.random((len(weights), 1)), size).astype(np.intp)
+    reached = np.minimum(edges / edges[:, -1:] * count + rng.random((len(weights), 1)), count).astype(np.intp)
     return np.repeat(np.arange(weights.size), np.diff(reached, prepend=0, axis=1).ravel())

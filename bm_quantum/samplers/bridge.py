@@ -8,6 +8,7 @@ mode's share. The hints only have to find the modes.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.annealing import Annealed, follow
 from bm_quantum.samplers.mixture import Mixture, fit_mixture, independent_biases, mean_field_biases
+from bm_quantum.samplers.moves import Moves
 
 SWEEPS_PER_TEMPERATURE = 2
 # Scouts then cost about half as much as a short bridge. With a third as many they found little.
@@ -47,13 +49,34 @@ def bridge(
         stride, most_steps: As in `follow`.
     """
     mixture = fit_mixture(network, np.concatenate([hints, _scouts(network, hints, rng)]), components)
-    islands = np.repeat(np.arange(components, dtype=np.uint32), num_blocks * LANES // components)
+    return cross(network, mixture, np.arange(components), num_blocks, rng, stride=stride, most_steps=most_steps)
+
+
+def cross(
+    network: Network,
+    mixture: Mixture,
+    islands: np.ndarray,
+    num_blocks: int,
+    rng: np.random.Generator,
+    *,
+    stride: float,
+    moves: Moves | None = None,
+    most_steps: float = math.inf,
+    on_step: Callable[[float], None] | None = None,
+) -> Annealed:
+    """Anneal from a mixture to the network. The mean of the islands' ratios is an estimate of Z.
+
+    Args:
+        islands: The component that each is drawn from, in proportion to the mixture's shares.
+        moves: Offered at each temperature, besides the sweeps.
+        stride, most_steps, on_step: As in `follow`.
+    """
+    components = np.repeat(islands.astype(np.uint32), num_blocks * LANES // len(islands))
     states = np.zeros((num_blocks, network.num_units), np.uint64)
-    gibbs.sweep(network, states, rng, beta=0.0, base=mixture.biases, components=islands)
-    path = _MixturePath(network, mixture, rng)
-    return follow(
-        path, states, rng, stride=stride, populations=components, longest_step=stride / 2, most_steps=most_steps
-    )
+    gibbs.sweep(network, states, rng, beta=0.0, base=mixture.biases, components=components)
+    path = _MixturePath(network, mixture, moves, rng)
+    limits: dict[str, Any] = {"stride": stride, "longest_step": stride / 2, "most_steps": most_steps}
+    return follow(path, states, rng, populations=len(islands), on_step=on_step, **limits)
 
 
 def bridge_rows(
@@ -62,14 +85,44 @@ def bridge_rows(
     """Each row's log Σ exp(−E) over its negative values, and its variance, from independent units fitted to it."""
     states, free, owners = copies_of_rows(rows, copies, rng)
     gibbs.sweep(network, states, rng, _SWEEPS_TO_SETTLE_A_ROW, warm_up=_SWEEPS_TO_SETTLE_A_ROW // 2, free=free)
+    biases = mean_field_biases(network, states, owners)
+    limits = {"stride": _STRIDE_OF_A_ROW, "most_steps": _MOST_STEPS_OF_A_ROW}
+    run, log_norms = _follow_rows(network, rows, biases, (states, free, owners), copies, rng, **limits)
+    return run.log_ratios[: len(rows)] + log_norms, run.variances[: len(rows)]
+
+
+def cross_rows(
+    network: Network,
+    rows: np.ndarray,
+    biases: np.ndarray,
+    copies: int,
+    island_size: int,
+    stride: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each row, each island's estimate of its log Σ exp(−E). `copies` must fill whole blocks."""
+    chains = copies_of_rows(rows, copies, rng)
+    run, log_norms = _follow_rows(network, rows, biases, chains, island_size, rng, stride=stride, longest_step=0.5)
+    return run.log_ratios.reshape(len(rows), -1) + log_norms[:, None]
+
+
+def _follow_rows(
+    network: Network,
+    rows: np.ndarray,
+    biases: np.ndarray,
+    chains: tuple[np.ndarray, np.ndarray, np.ndarray],
+    island_size: int,
+    rng: np.random.Generator,
+    **limits: Any,
+) -> tuple[Annealed, np.ndarray]:
+    """Anneal each row's chains from independent units with its column of `biases`. Also return those units' log Z."""
+    states, free, owners = chains
     is_unknown = (rows < 0).T
-    biases = mean_field_biases(network, states, owners) * is_unknown
+    biases = np.ascontiguousarray(biases * is_unknown)
     gibbs.sweep(network, states, rng, beta=0.0, free=free, base=biases, components=owners)
     path = _RowPath(network, biases, owners, free, rng)
-    populations = len(owners) // copies
-    run = follow(path, states, rng, stride=_STRIDE_OF_A_ROW, populations=populations, most_steps=_MOST_STEPS_OF_A_ROW)
-    log_norms = (np.logaddexp(0, biases) * is_unknown).sum(axis=0, dtype=np.float64)
-    return run.log_ratios[: len(rows)] + log_norms, run.variances[: len(rows)]
+    run = follow(path, states, rng, populations=len(owners) // island_size, **limits)
+    return run, (np.logaddexp(0, biases) * is_unknown).sum(axis=0, dtype=np.float64)
 
 
 def copies_of_rows(
@@ -98,6 +151,7 @@ class _MixturePath:
 
     network: Network
     mixture: Mixture
+    moves: Moves | None
     rng: np.random.Generator
 
     def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
@@ -105,17 +159,24 @@ class _MixturePath:
         target = -rough_energies(self.network, states) - math.log(len(shortfalls))
 
         def at(t: float) -> np.ndarray:
-            others = np.log(_odds(shortfalls, t).sum(axis=0))
+            is_plain = t == 1 or len(shortfalls) == 1
+            others = math.log(len(shortfalls)) if is_plain else np.log(_odds(shortfalls, t).sum(axis=0))
             return (1 - t) * nearest + others + t * target
 
         return at
 
     def move(self, states: np.ndarray, t: float) -> None:
+        base, components = self.mixture.biases, self._draw_components(states, t)
+        if self.moves:
+            self.moves.offer(states, self.rng, t, base, components)
+        gibbs.sweep(self.network, states, self.rng, SWEEPS_PER_TEMPERATURE, beta=t, base=base, components=components)
+
+    def _draw_components(self, states: np.ndarray, t: float) -> np.ndarray:
+        if len(self.mixture.log_norms) == 1:
+            return gibbs.NO_COMPONENTS
         edges = _odds(self.mixture.log_joints(states)[1], t).cumsum(axis=0)
         picks = edges[-1] * self.rng.random(edges.shape[1], np.float32)
-        components = (edges[:-1] < picks).sum(axis=0, dtype=np.uint32)
-        base = self.mixture.biases
-        gibbs.sweep(self.network, states, self.rng, SWEEPS_PER_TEMPERATURE, beta=t, base=base, components=components)
+        return (edges[:-1] < picks).sum(axis=0, dtype=np.uint32)
 
 
 def _odds(shortfalls: np.ndarray, t: float) -> np.ndarray:
@@ -134,7 +195,7 @@ class _RowPath:
     rng: np.random.Generator
 
     def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
-        start = np.einsum("cu,cu->c", bits.unpack(states), self.biases.T[self.owners])
+        start = gibbs.own_linear_sums(self.biases, self.owners, states)
         change = -rough_energies(self.network, states) - start
         return lambda t: t * change
 

@@ -11,19 +11,16 @@ from bm_quantum.kernels import bits, gibbs, lone
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.conversions import bqm_from_vectors, to_spins
-from bm_quantum.samplers import bridge as bridging
-from bm_quantum.samplers.annealing import Annealed, anneal, pooled, without_base
-from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers import equilibrium
+from bm_quantum.samplers.annealing import anneal, without_base
 from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws, read_sampleset
+from bm_quantum.samplers.second_opinion import checked
 
 __all__ = ["GibbsSampler", "NealSampler"]
 
 _SWEEPS_PER_TEMPERATURE = 3
 _FINAL_SWEEPS = 32
-# The shares of two far-apart modes of a trained machine then come out to within about 0.05.
-_FEWEST_BRIDGED_BLOCKS, _STRIDE_FROM_HINTS = 16, 0.04
-_WORK_OF_AN_EXACT_START = 5e7
 _WORK_OF_A_SPARE_POPULATION = 1.5e6
 
 
@@ -34,8 +31,8 @@ class ChainSampler(LocalSampler):
         slowness: About how many times longer a sweep takes than on our own kernel.
     """
 
-    options: ClassVar[tuple[str, ...]] = ("num_sweeps", "initial_states")
-    capabilities = Capabilities(continues_chains=True)
+    options: ClassVar[tuple[str, ...]] = ("num_sweeps", "initial_states", "effort")
+    capabilities = Capabilities(continues_chains=True, takes_hints=True)
     slowness: ClassVar[int] = 1
 
     @abstractmethod
@@ -54,7 +51,9 @@ class ChainSampler(LocalSampler):
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
         if "num_sweeps" not in options and "initial_states" not in options:
-            return self.draw_in_equilibrium(network, num_reads, rng)
+            return self.draw_in_equilibrium(network, num_reads, rng, **options)
+        if others := sorted(options.keys() & {"start", "effort"}):
+            raise InputError(f"{others[0]} cannot be combined with num_sweeps or initial_states; give one.")
         num_sweeps, states = options.get("num_sweeps", 1000), options.get("initial_states")
         start, warm_up = ("random", num_sweeps // 2) if states is None else ("given", 0)
         if states is None:
@@ -69,12 +68,9 @@ class ChainSampler(LocalSampler):
         self.advance(network, states, rng, num_sweeps, warm_up=warm_up)
         return states
 
-    def draw_in_equilibrium(self, network: Network, num_reads: int, rng: np.random.Generator) -> Draws:
-        # Chains of one family are alike, so where it is cheap the reads are picked from a larger population.
-        affordable = int(_WORK_OF_A_SPARE_POPULATION / self.slowness / network.topology.sweep_work)
-        wanted = bits.count_blocks(num_reads)
-        blocks = max(wanted, min(affordable, max(4 * wanted, 128)))
-        return self.cool(network, bits.random_states(blocks, network.num_units, rng), 0.0, num_reads, rng)
+    @abstractmethod
+    def draw_in_equilibrium(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
+        """The default draws, which know their precision."""
 
     def cool(
         self, network: Network, states: np.ndarray, start: float, num_reads: int, rng: np.random.Generator
@@ -87,29 +83,27 @@ class ChainSampler(LocalSampler):
         # The stride grows with the model so that the number of steps stays bounded.
         stride = max(0.25, math.sqrt(network.num_units) / 200)
         annealed = anneal(network, states, rng, move, stride=stride, start=start)
-        return self._picked(network, annealed, "annealed", num_reads, rng, _SWEEPS_PER_TEMPERATURE)
-
-    def _picked(
-        self, network: Network, run: Annealed, start: str, num_reads: int, rng: np.random.Generator, sweeps_each: int
-    ) -> Draws:
-        """Reads from an annealed population, swept apart from their kin."""
-        states = bits.take(run.states, rng.choice(len(run.states) * LANES, num_reads, replace=False))
+        # Chains of one family are alike, so sweep them apart.
+        states = bits.take(annealed.states, rng.choice(len(annealed.states) * LANES, num_reads, replace=False))
         self.advance(network, states, rng, _FINAL_SWEEPS)
-        info = {"start": start, "num_sweeps": run.steps * sweeps_each + _FINAL_SWEEPS, "families": run.families}
-        return Draws(states, num_reads, info)
+        num_sweeps = annealed.steps * _SWEEPS_PER_TEMPERATURE + _FINAL_SWEEPS
+        return Draws(states, num_reads, {"start": "annealed", "num_sweeps": num_sweeps})
 
 
 class GibbsSampler(ChainSampler):
     """Gibbs sampling on a vectorised, threaded kernel.
 
-    By default the chains start in equilibrium: from exact draws where the model is small enough, otherwise
-    by population annealing. `info["start"]` says which.
+    By default the draws are exact where that is affordable. Otherwise they come from chains that are seen to mix, or
+    from bridges that agree. `info["start"]` says which, and `info["effective_reads"]` and `info["moment_error"]` give
+    their precision.
 
     `sample` also takes:
         num_sweeps: Run each read as a chain of its own for this many sweeps in all. From a random start,
             β rises over the first half of them.
         initial_states: Start the chains here, repeated as needed, and hold β fixed.
-        start: "annealed" asks for population annealing whatever the model's size.
+        start: "annealed" rules out exact methods, whatever the model's size.
+        effort: The most work to spend on a hard model; 1 is about a minute on two cores. If that is too little,
+            there is a `QualityWarning`.
     """
 
     name = "gibbs"
@@ -117,27 +111,13 @@ class GibbsSampler(ChainSampler):
     capabilities = Capabilities(continues_chains=True, may_be_exact=True, takes_hints=True)
     advance = staticmethod(gibbs.sweep)
 
-    def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
-        if options and options.keys() != {"start"}:
-            if "start" in options:
-                raise InputError("start cannot be combined with num_sweeps or initial_states; give one.")
-            return super().draw(network, num_reads, rng, **options)
-        if options.get("start", "annealed") != "annealed":
-            raise InputError(f'start must be "annealed" or left out, not {options["start"]!r}.')
-        if options or (enumeration := Enumeration(network)).work > _WORK_OF_AN_EXACT_START:
-            return self.draw_in_equilibrium(network, num_reads, rng)
-        states = enumeration.draw(bits.count_blocks(num_reads), rng)
-        self.advance(network, states, rng)
-        return Draws(states, num_reads, {"start": "exact", "num_sweeps": 1})
-
-    def draw_from_hints(self, network: Network, hints: np.ndarray, num_reads: int, rng: np.random.Generator) -> Draws:
-        """As `draw`, but a model that is too large for exact draws is bridged to from packed `hints`."""
-        if Enumeration(network).work <= _WORK_OF_AN_EXACT_START:
-            return self.draw(network, num_reads, rng)
-        num_blocks = max(bits.count_blocks(num_reads), _FEWEST_BRIDGED_BLOCKS)
-        stride = max(_STRIDE_FROM_HINTS, math.sqrt(network.num_units) / 800)
-        run = pooled(bridging.bridge(network, hints, num_blocks, rng, components=LANES, stride=stride), rng)
-        return self._picked(network, run, "hints", num_reads, rng, bridging.SWEEPS_PER_TEMPERATURE)
+    def draw_in_equilibrium(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
+        request = equilibrium.Request(options.get("hints"), options.get("effort", 1.0))
+        if "start" in options:
+            if options["start"] != "annealed":
+                raise InputError(f'start must be "annealed" or left out, not {options["start"]!r}.')
+            request = request._replace(most_exact_work=0.0)
+        return equilibrium.draw(network, num_reads, rng, request)
 
     def run_chains(
         self, network: Network, states: np.ndarray, count: int, rng: np.random.Generator, num_sweeps: int, warm_up: int
@@ -153,7 +133,8 @@ class GibbsSampler(ChainSampler):
 class NealSampler(ChainSampler):
     """dwave-neal, set up to give the model's distribution and not its ground states.
 
-    Neal makes every move, with Gibbs updates, inside the same population annealing as `GibbsSampler`.
+    Neal makes every move, with Gibbs updates, inside population annealing. Its reads are then set beside the default
+    draws of `GibbsSampler`, which replace them if they differ. `info["replaced"]` says whether they did.
     """
 
     name = "neal"
@@ -163,6 +144,14 @@ class NealSampler(ChainSampler):
         from dwave.samplers import SimulatedAnnealingSampler
 
         self._annealer = annealer or SimulatedAnnealingSampler()
+
+    def draw_in_equilibrium(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
+        # Chains of one family are alike, so where it is cheap the reads are picked from a larger population.
+        affordable = int(_WORK_OF_A_SPARE_POPULATION / self.slowness / network.topology.sweep_work)
+        wanted = bits.count_blocks(num_reads)
+        blocks = max(wanted, min(affordable, max(4 * wanted, 128)))
+        own = self.cool(network, bits.random_states(blocks, network.num_units, rng), 0.0, num_reads, rng)
+        return checked(network, own, rng, **options)
 
     def advance(
         self,

@@ -24,6 +24,8 @@ class Enumeration:
         work: Roughly the nanoseconds that one pass takes; infinite past the limit.
     """
 
+    name = "enumeration"
+
     def __init__(self, network: Network) -> None:
         self.network = network
         starts, neighbours, _ = network.topology.adjacency

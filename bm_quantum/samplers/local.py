@@ -13,6 +13,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.limits import MAX_MAGNITUDE, Seed, check_count, check_number, check_reads, random_generator
 from bm_quantum.model.conversions import from_bqm
 from bm_quantum.model.graph import Label
+from bm_quantum.samplers.precision import warn_if_imprecise
 from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_sampleset
 
 
@@ -25,7 +26,7 @@ class Capabilities:
         tempers: Its chains exchange states with a ladder of hotter ones.
         is_exact: It stands for exact methods, however long they take.
         may_be_exact: It uses exact methods where they are quicker than its chains.
-        takes_hints: Its `draw_from_hints` is a surer default, for a model that has some.
+        takes_hints: Its `draw` takes `hints`, packed states in the modes of the model.
         is_refined: Its reads have local sweeps anyway, so they may go on as local chains.
     """
 
@@ -76,9 +77,16 @@ class LocalSampler(dimod.Sampler):
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
 
     def draw_labelled(
-        self, network: Network, labels: Any, num_reads: int | None, rng: np.random.Generator, **options: Any
+        self,
+        network: Network,
+        labels: Any,
+        num_reads: int | None,
+        rng: np.random.Generator,
+        hints: np.ndarray | None = None,
+        /,
+        **options: Any,
     ) -> Draws:
-        """Check a user's options, and draw."""
+        """Check a user's options, draw, and warn if the draws are known to be imprecise."""
         options = {name: value for name, value in options.items() if value is not None}
         beta = check_number("beta", options.pop("beta", 1.0))
         if beta > 1 and beta * np.abs(network.parameters).max(initial=0) > 4 * MAX_MAGNITUDE:
@@ -87,6 +95,10 @@ class LocalSampler(dimod.Sampler):
             raise InputError(f"The {self.name} sampler has no option {name!r}; it takes {list(self.parameters)}.")
         if "num_sweeps" in options:
             options["num_sweeps"] = check_count("num_sweeps", options["num_sweeps"])
+        if "effort" in options:
+            options["effort"] = check_number("effort", options["effort"], positive=True)
+        if hints is not None and self.capabilities.takes_hints:
+            options["hints"] = hints
         starts = _initial_rows(options["initial_states"], labels) if "initial_states" in options else None
         default_reads = 1000 if starts is None else len(starts)
         num_reads = check_reads(default_reads if num_reads is None else num_reads, network.num_units)
@@ -95,6 +107,7 @@ class LocalSampler(dimod.Sampler):
         if network.num_units == 0:
             return Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
         draws = self.draw(network.scaled(beta), num_reads, rng, **options)
+        warn_if_imprecise(draws)
         return draws._replace(info={"sampler": self.name, "beta": beta, **draws.info})
 
 

@@ -16,7 +16,7 @@ _VALUES_PER_PASS = 2**22
 
 
 class Mixture(NamedTuple):
-    """Equally likely components.
+    """Components, each with a share.
 
     Attributes:
         biases: float32, shaped (units, components).
@@ -41,15 +41,28 @@ def independent_biases(means: np.ndarray) -> np.ndarray:
 def fit_mixture(network: Network, hints: np.ndarray, components: int) -> Mixture:
     """Cluster the hints around ones that are far apart, so that a rare mode gets a component too."""
     nearest_centres, _ = far_apart_centres(bits.unpack(hints), components)
-    first_guess = _mixture_of(mean_field_biases(network, hints, nearest_centres))
+    first_guess = _with_shares(mean_field_biases(network, hints, nearest_centres))
     biases = mean_field_biases(network, hints, first_guess.log_joints(hints)[1].argmax(axis=0))
     # Where some clusters have come out empty, others serve twice.
-    return _mixture_of(biases[:, np.arange(components) % biases.shape[1]])
+    return _with_shares(biases[:, np.arange(components) % biases.shape[1]])
 
 
-def far_apart_centres(rows: np.ndarray, num_centres: int) -> tuple[np.ndarray, list[int]]:
+def mixture_of(means: np.ndarray, shares: np.ndarray) -> Mixture:
+    """From each unit's mean in each component, shaped (units, components)."""
+    return _with_shares(_biases_of(means), shares)
+
+
+def unit_chances(network: Network, states: np.ndarray) -> np.ndarray:
+    """Each unit's chance of being on given the rest, shaped (units, chains). It has a bit's mean, and less noise."""
+    return (1 + np.tanh(gibbs.fields(network, states, np.arange(network.num_units)) / 2)) / 2
+
+
+def far_apart_centres(
+    rows: np.ndarray, num_centres: int, pool_sizes: np.ndarray | None = None
+) -> tuple[np.ndarray, list[int]]:
     """Choose centres among 0/1 rows by farthest-first traversal (Gonzalez, 1985).
 
+    After centre k, the next is one of the first `pool_sizes[k]` rows, if that is given.
     Returns the number of each row's nearest centre and, after each centre, the distance to the farthest row.
     """
     # Packed the other way, a word holds 64 units of one row, and distances are counts of bits.
@@ -60,7 +73,7 @@ def far_apart_centres(rows: np.ndarray, num_centres: int) -> tuple[np.ndarray, l
         to_centre = np.bitwise_count(words ^ words[:, farthest, None]).sum(axis=0, dtype=np.int64)
         nearest[to_centre < distances] = number
         distances = np.minimum(distances, to_centre)
-        farthest = int(distances.argmax())
+        farthest = int(distances[: None if pool_sizes is None else pool_sizes[number]].argmax())
         radii.append(int(distances[farthest]))
     return nearest, radii
 
@@ -78,10 +91,15 @@ def mean_field_biases(network: Network, states: np.ndarray, clusters: np.ndarray
     for units in np.array_split(np.arange(network.num_units), num_passes):
         gaps = gibbs.fields(network, sorted_states, units)
         spins.append(np.add.reduceat(np.tanh(gaps / 2), firsts, axis=1) / sizes)
-    means = (1 + np.concatenate(spins)) / 2
+    return _biases_of((1 + np.concatenate(spins)) / 2)
+
+
+def _biases_of(means: np.ndarray) -> np.ndarray:
     return logit(means.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)).astype(np.float32)
 
 
-def _mixture_of(biases: np.ndarray) -> Mixture:
-    log_norms = np.log1p(np.exp(biases)).sum(axis=0, dtype=np.float64) + math.log(biases.shape[1])
+def _with_shares(biases: np.ndarray, shares: np.ndarray | None = None) -> Mixture:
+    """By default, equal ones."""
+    log_shares = -math.log(biases.shape[1]) if shares is None else np.log(shares)
+    log_norms = np.log1p(np.exp(biases)).sum(axis=0, dtype=np.float64) - log_shares
     return Mixture(np.ascontiguousarray(biases), log_norms.astype(np.float32))

@@ -113,15 +113,12 @@ class Source:
         at_most: bool = False,
         hints: np.ndarray | None = None,
     ) -> Draws:
-        """With `at_most`, a metered sampler keeps to its price and may return fewer reads.
+        """With `at_most`, as in training, a metered sampler keeps to its price and bridges nothing.
 
-        `hints` are packed states in the network's modes, for a sampler that takes them and has no options set.
+        `hints` are packed states in the network's modes, for a sampler that takes them.
         """
-        if hints is not None and self.capabilities.takes_hints and not self.options:
-            draws = self.sampler.draw_from_hints(network, hints, num_reads, rng)
-            draws = draws._replace(info={"beta": 1.0, **draws.info})
-        elif self.takes_arrays:
-            draws = self.sampler.draw_labelled(network, labels, num_reads, rng, **self.options)
+        if self.takes_arrays:
+            draws = self.sampler.draw_labelled(network, labels, num_reads, rng, hints, **self.options)
         else:
             draws = self._draw_through_dimod(network, labels, num_reads, rng, at_most and self.meter is not None)
         return draws._replace(info=draws.info | self.provenance)
@@ -133,7 +130,7 @@ class Source:
         wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}
         options: dict[str, Any] = {name: value for name, value in wanted.items() if name in accepted}
         if at_most:
-            options["top_up"] = False
+            options |= {"top_up": False, "bridge": False}
         if {"beta_range", "proposal_acceptance_criteria"} <= accepted and "Hd_field" not in accepted:
             # Neal under a composite, whose defaults would look for ground states.
             options |= {"beta_range": (0.01, 1.0), "proposal_acceptance_criteria": "Gibbs"}

@@ -11,6 +11,7 @@ from bm_quantum.samplers.chains import GibbsSampler
 from bm_quantum.samplers.ladder import Ladder
 from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.samplesets import Draws
+from bm_quantum.samplers.second_opinion import checked
 
 __all__ = ["TemperingSampler"]
 
@@ -28,21 +29,26 @@ class TemperingSampler(LocalSampler):
     """Parallel tempering on the Gibbs kernel, for models whose modes are far apart.
 
     The ladder chooses its own temperatures. It then runs until the chains at β = 1 have several times been
-    replaced by ones from β = 0. `info["mixed"]` is false if it ran out of effort first.
+    replaced by ones from β = 0. `info["mixed"]` is false if it ran out of effort first. No ladder finds a narrow mode,
+    so the reads are set beside the default draws of `GibbsSampler`, which replace them if they differ.
+    `info["replaced"]` says whether they did.
 
-    `sample` also takes `num_sweeps`: after tuning, give each read a ladder of its own for this many sweeps.
+    `sample` also takes:
+        num_sweeps: After tuning, give each read a ladder of its own for this many sweeps, and check nothing.
+        effort: As for `GibbsSampler`.
     """
 
     name = "tempering"
-    options: ClassVar[tuple[str, ...]] = ("num_sweeps",)
-    capabilities = Capabilities(tempers=True)
+    options: ClassVar[tuple[str, ...]] = ("num_sweeps", "effort")
+    capabilities = Capabilities(tempers=True, takes_hints=True)
 
     def draw(self, network: Network, num_reads: int, rng: np.random.Generator, **options: Any) -> Draws:
         ladder, wanted = _tuned_ladder(network, rng), bits.count_blocks(num_reads)
         work = len(ladder.betas) * network.topology.sweep_work
-        width = wanted if options else min(math.ceil(wanted / _READS_OF_A_LADDER), max(2, int(_WORK_OF_A_ROUND / work)))
+        shared_width = min(math.ceil(wanted / _READS_OF_A_LADDER), max(2, int(_WORK_OF_A_ROUND / work)))
+        width = wanted if "num_sweeps" in options else shared_width
         ladder = Ladder.start(ladder.betas, np.repeat(ladder.states, width, axis=1))
-        if options:
+        if "num_sweeps" in options:
             for _ in range(math.ceil(options["num_sweeps"] / _SWEEPS_PER_ROUND)):
                 _run_round(ladder, network, rng)
             states, mixed = ladder.states[-1], ladder.renewed_share >= _RENEWED_SHARE
@@ -57,7 +63,8 @@ class TemperingSampler(LocalSampler):
                 reads.append(ladder.states[-1].copy())
             states = np.concatenate(reads)[:wanted]
         info = {"betas": ladder.betas.tolist(), "swap_rates": ladder.swap_rates.tolist(), "mixed": mixed}
-        return Draws(states, num_reads, info)
+        own = Draws(states, num_reads, info)
+        return own if "num_sweeps" in options else checked(network, own, rng, **options)
 
 
 def _tuned_ladder(network: Network, rng: np.random.Generator) -> Ladder:

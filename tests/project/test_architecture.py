@@ -8,7 +8,7 @@ from processes import ROOT
 import bm_quantum as bmq
 
 LAYERS = (
-    "errors limits storage folders kernels model data samplers diagnostics hardware simulator testing choice "
+    "errors limits progress storage folders kernels model data samplers diagnostics hardware simulator testing choice "
     "sampling inference learning plots reports research sklearn torch cli __main__"
 )
 

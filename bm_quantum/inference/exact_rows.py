@@ -1,0 +1,60 @@
+"""Exact sums over the unknown units of many rows at once: in closed form, or by a short enumeration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import expit
+
+from bm_quantum.data.coding import GAP
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.conditionals import sum_unknowns
+from bm_quantum.model.machine import BoltzmannMachine
+
+_VALUES_PER_PASS = 2**22
+
+
+def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: float) -> np.ndarray:
+    """Each visible row's log Σ exp(−E) without the offset, or NaN if that has more than `most_terms` terms."""
+    values, closed = np.empty(len(rows)), has_closed_form(model, rows)
+    for part in passes(np.flatnonzero(closed), len(model.labels)):
+        states = bits.pack(model.graph.widen(rows[part], 0))
+        values[part] = -gibbs.energies(model.network, states)[: len(part)]
+        if model.hidden:
+            gaps = _hidden_gaps(model, rows[part])
+            values[part] += (np.maximum(gaps, 0) + np.log1p(np.exp(-np.abs(gaps)))).sum(axis=1)
+    for part in passes(np.flatnonzero(~closed), len(model.labels)):
+        values[part] = sum_unknowns(model.network, model.graph.widen(rows[part], GAP), most_terms)[0]
+    return values
+
+
+def exact_chances(model: BoltzmannMachine, rows: np.ndarray, units: np.ndarray, most_terms: float) -> np.ndarray:
+    """P(on) for each of `units` given each visible row, or a row of NaN as in `exact_log_masses`."""
+    result, closed = np.empty((len(rows), len(units))), has_closed_form(model, rows)
+    is_hidden, hidden_positions = model.graph.is_hidden[units], np.cumsum(model.graph.is_hidden) - 1
+    for part in passes(np.flatnonzero(closed), len(model.labels)):
+        if is_hidden.all():
+            result[part] = expit(_hidden_gaps(model, rows[part])[:, hidden_positions[units]])
+        else:
+            known = model.graph.widen(rows[part], 0)[:, units].astype(np.float64)
+            if is_hidden.any():
+                known[:, is_hidden] = expit(_hidden_gaps(model, rows[part])[:, hidden_positions[units[is_hidden]]])
+            result[part] = known
+    for part in passes(np.flatnonzero(~closed), len(model.labels)):
+        result[part] = sum_unknowns(model.network, model.graph.widen(rows[part], GAP), most_terms, chances=True)[1][
+            :, units
+        ]
+    return result
+
+
+def has_closed_form(model: BoltzmannMachine, rows: np.ndarray) -> np.ndarray:
+    return (rows.min(axis=1, initial=0) != GAP) & (not model.graph.hidden_units_are_linked)
+
+
+def passes(rows: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
+    """The rows' numbers, a few million values at a time."""
+    stride = max(1, _VALUES_PER_PASS // max(1, values_each))
+    return (rows[start : start + stride] for start in range(0, len(rows), stride))
+
+
+def _hidden_gaps(model: BoltzmannMachine, rows: np.ndarray) -> np.ndarray:
+    return rows.astype(np.float64) @ model.visible_to_hidden + model.network.biases[model.graph.is_hidden]

@@ -1,0 +1,106 @@
+"""Chains for many rows at once, each with its known values held. They answer only for rows whose chains mix."""
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.lanes import ALL_LANES, LANES
+from bm_quantum.kernels.network import Network
+from bm_quantum.samplers.bridge import cross_rows
+from bm_quantum.samplers.equilibrium import LAGS_TO_A_READ
+from bm_quantum.samplers.mixture import mean_field_biases
+from bm_quantum.samplers.scouts import send_scouts, sweeps_to_forget
+
+BLOCKS_OF_A_ROW = 4
+_LONGEST_LAG = 32
+# A row that is still short of its tolerance after this many is left for methods that take more care.
+_MOST_READINGS, _MOST_BRIDGES = 512, 64
+_FIRST_READINGS = 2
+_ISLAND_SIZE, _STRIDE = 8, 0.15
+
+
+class RowChains:
+    """Scouts for each of `rows`, which cover all the units and are negative where unknown.
+
+    Attributes:
+        lags: The sweeps in which each row's chains forget their starts; 0 if they do not.
+    """
+
+    def __init__(self, network: Network, rows: np.ndarray, hints: np.ndarray | None, rng: np.random.Generator) -> None:
+        self._network, self._rows, self._rng = network, rows, rng
+        known, free = _words(rows > 0), _words(rows < 0)
+        states = send_scouts(network, known, free, rng)
+        if hints is not None:
+            # Each row's last block starts from the model's own hints.
+            last = slice(BLOCKS_OF_A_ROW - 1, None, BLOCKS_OF_A_ROW)
+            mixed_hints = bits.take(hints, rng.integers(len(hints) * LANES, size=len(rows) * LANES))
+            states[last] = known[last] | (mixed_hints & free[last])
+        self.lags = sweeps_to_forget(network, states, rng, _LONGEST_LAG, free, len(rows))
+        self._states = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
+        for lag in np.unique(self.lags[self.lags > 0]):
+            self._sweep(np.flatnonzero(self.lags == lag), LAGS_TO_A_READ * lag // 2)
+
+    def chances(self, units: np.ndarray, stderr: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's P(on) for `units`, and their largest standard error, which is infinite where there are none."""
+        result, errors = self._rows[:, units].astype(np.float64), np.full(len(self._rows), np.inf)
+        is_unknown = result < 0
+        for lag in np.unique(self.lags[self.lags > 0]):
+            rows, readings = np.flatnonzero(self.lags == lag), 0
+            totals = np.zeros((len(units), len(rows), BLOCKS_OF_A_ROW * LANES), np.float32)
+            while len(rows) and readings < _MOST_READINGS:
+                for _ in range(max(_FIRST_READINGS, readings)):
+                    gaps = gibbs.fields(self._network, self._sweep(rows, lag // 2), units)
+                    totals += np.tanh(gaps / 2).reshape(totals.shape)
+                    readings += 1
+                # Chains are independent, however alike one chain's readings are.
+                means, deviations = (1 + totals.mean(axis=2).T / readings) / 2, totals.std(axis=2).T / readings / 2
+                result[rows] = np.where(is_unknown[rows], means, result[rows])
+                errors[rows] = (deviations * is_unknown[rows]).max(axis=1) / np.sqrt(totals.shape[2])
+                is_short = errors[rows] > stderr
+                rows, totals = rows[is_short], totals[:, is_short]
+        return result, errors
+
+    def log_masses(self, stderr: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's log Σ exp(−E), and its standard error as in `chances`."""
+        values, errors = np.full(len(self._rows), np.nan), np.full(len(self._rows), np.inf)
+        rows = np.flatnonzero(self.lags)
+        if not len(rows):
+            return values, errors
+        owners = np.repeat(np.arange(len(rows)), BLOCKS_OF_A_ROW * LANES)
+        biases = mean_field_biases(self._network, self._sweep(rows, 0), owners)
+        estimates = np.zeros((len(rows), 0))
+        for number in range(1, _MOST_BRIDGES + 1):
+            more = cross_rows(
+                self._network, self._rows[rows], biases, BLOCKS_OF_A_ROW * LANES, _ISLAND_SIZE, _STRIDE, self._rng
+            )
+            estimates = np.hstack([estimates, more])
+            values[rows] = logsumexp(estimates, axis=1) - np.log(estimates.shape[1])
+            spreads = np.maximum(softmax(estimates, axis=1).std(axis=1) * estimates.shape[1], estimates.std(axis=1))
+            errors[rows] = np.maximum(spreads / np.sqrt(estimates.shape[1] - 1), 1e-6)
+            is_within_reach = errors[rows] ** 2 * number <= 2 * _MOST_BRIDGES * stderr**2
+            goes_on = (errors[rows] > stderr) & is_within_reach
+            rows, biases, estimates = rows[goes_on], biases[:, goes_on], estimates[goes_on]
+            if not len(rows):
+                break
+        return values, errors
+
+    def draws(self, owners: np.ndarray) -> np.ndarray:
+        """A fresh joint draw for each entry of `owners`, which are numbers of rows whose chains mix."""
+        copies = BLOCKS_OF_A_ROW * LANES
+        chains = owners * copies + self._rng.integers(copies, size=len(owners))
+        states = bits.take(self._states.reshape(-1, self._network.num_units), chains)
+        free = bits.pack(self._rows[owners] < 0)
+        gibbs.sweep(self._network, states, self._rng, LAGS_TO_A_READ * self.lags[owners].max(initial=0), free=free)
+        return bits.unpack(states, len(owners))
+
+    def _sweep(self, rows: np.ndarray, num_sweeps: int) -> np.ndarray:
+        """Advance these rows' chains, and return their packed states."""
+        states = self._states[rows].reshape(-1, self._network.num_units)
+        gibbs.sweep(self._network, states, self._rng, num_sweeps, free=_words(self._rows[rows] < 0))
+        self._states[rows] = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
+        return states
+
+
+def _words(is_set: np.ndarray) -> np.ndarray:
+    """Packed states in which every chain of a row is that row."""
+    return np.repeat(is_set * ALL_LANES, BLOCKS_OF_A_ROW, axis=0)

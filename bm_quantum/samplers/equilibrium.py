@@ -1,0 +1,178 @@
+"""Draws and log Z by default, for every caller: the cheapest way that can be trusted, and its precision.
+
+In order: an exact method; plain chains, if scouts forget their starts; each independent part by itself; and rounds
+of bridges that must agree.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.network import Network
+from bm_quantum.progress import Progress
+from bm_quantum.samplers.exact import ExactMethod, exact_method
+from bm_quantum.samplers.parts import Part, independent_parts, side_by_side
+from bm_quantum.samplers.precision import precision_of
+from bm_quantum.samplers.rounds import Goal, Result, Runner, run_easy_rounds, run_rounds, sweep_time
+from bm_quantum.samplers.samplesets import Draws
+from bm_quantum.samplers.scouts import scout_whole, sweeps_to_forget
+
+# At an effort of 1, which is about a minute on two cores.
+MOST_WORK = 1e11
+# Exact draws come before scouts if they take no longer.
+_WORK_OF_QUICK_EXACT_DRAWS = 5e7
+_FEWEST_SCOUT_BLOCKS, _SCOUT_BLOCKS, _WORK_OF_A_SWEEP_OF_SCOUTS = 4, 16, 1.5e6
+_MOST_HINT_BLOCKS, _MOST_HINT_VALUES = 16, 2**25
+_SHORTEST_TEST, _LONGEST_TEST, _WORK_OF_A_TEST = 32, 128, 3e8
+# The test of forgetting passes a correlation of up to about 0.3, of which this many lags more leave nothing.
+LAGS_TO_A_READ = 4
+# However few reads are wanted, their distribution is only as right as the population that they are picked from.
+_SMALLEST_EFFECTIVE_SIZE = 1000
+# About what a draw takes, when the number of them is planned.
+_SWEEPS_OF_A_DRAW = 200
+
+
+class Request(NamedTuple):
+    """What a caller brings and allows.
+
+    Attributes:
+        hints: Packed states that may lie in the network's modes.
+        effort: The most work to spend, as a multiple of `MOST_WORK`.
+        most_exact_work: An exact method is used if it takes no more. By default, a few seconds.
+        patience: As in `Goal`.
+    """
+
+    hints: np.ndarray | None = None
+    effort: float = 1.0
+    most_exact_work: float = 2e9
+    patience: float = math.inf
+
+    def for_part(self, part: Part, share: float) -> "Request":
+        hints = None if self.hints is None else self.hints.take(part.units, axis=1)
+        return self._replace(hints=hints, effort=self.effort * share)
+
+
+class Survey(NamedTuple):
+    """The scouts and hints, once swept, and the sweeps in which they forget their starts: 0 if they do not."""
+
+    states: np.ndarray
+    lag: int
+
+    @property
+    def sweeps_to_a_read(self) -> int:
+        return LAGS_TO_A_READ * self.lag
+
+
+class LogPartition(NamedTuple):
+    value: float
+    stderr: float
+
+
+def draw(network: Network, num_reads: int, rng: np.random.Generator, request: Request) -> Draws:
+    """Draws at β = 1. Their `info` has the `start` that they came by, and their precision. Nothing is warned of."""
+    network = network.without_idle_links()
+    if method := exact_method(network, min(request.most_exact_work, _WORK_OF_QUICK_EXACT_DRAWS)):
+        return _draw_exactly(method, num_reads, rng)
+    return draw_after(survey(network, request.hints, rng, num_reads), network, num_reads, rng, request)
+
+
+def draw_after(found: Survey, network: Network, num_reads: int, rng: np.random.Generator, request: Request) -> Draws:
+    """As `draw`, once the survey is made."""
+    if found.lag:
+        states = found.states[np.arange(bits.count_blocks(num_reads)) % len(found.states)]
+        gibbs.sweep(network, states, rng, found.sweeps_to_a_read)
+        return _described(states, num_reads, num_reads, start="mixed", num_sweeps=found.sweeps_to_a_read)
+    if method := exact_method(network, request.most_exact_work):
+        return _draw_exactly(method, num_reads, rng)
+    parts = independent_parts(network)
+    if len(parts) > 1:
+        return _draw_by_parts(parts, num_reads, rng, request)
+
+    effective_size = max(num_reads, _SMALLEST_EFFECTIVE_SIZE)
+    goal = Goal(MOST_WORK * request.effort, effective_size=effective_size, patience=request.patience)
+    runner = Runner(network, rng, Progress("Sampling"))
+    population, start = _populate(runner, found, goal)
+    states = runner.loosened(population.pick(num_reads, rng))
+    facts = {"start": start, "num_sweeps": population.num_sweeps}
+    return _described(states, num_reads, population.worth_of(num_reads), **facts, families=population.effective_size)
+
+
+def log_partition(network: Network, tolerance: float, rng: np.random.Generator, request: Request) -> LogPartition:
+    """With a standard error of at most `tolerance`, unless the effort runs out; 0 if it is exact."""
+    network = network.without_idle_links()
+    if method := exact_method(network, request.most_exact_work, only_log_z=True):
+        return LogPartition(method.log_partition(), 0.0)
+    found = survey(network, request.hints, rng)
+    parts = [] if found.lag else independent_parts(network)
+    if len(parts) > 1:
+        shares = _shares_of(parts)
+        estimates = [
+            log_partition(part.network, tolerance * math.sqrt(share), rng, request.for_part(part, share))
+            for part, share in zip(parts, shares, strict=True)
+        ]
+        values, stderrs = zip(*estimates, strict=True)
+        return LogPartition(math.fsum(values), math.hypot(*stderrs))
+    goal = Goal(MOST_WORK * request.effort, stderr=tolerance)
+    population = _populate(Runner(network, rng, Progress("Estimating log Z")), found, goal).population
+    return LogPartition(population.log_z, population.stderr)
+
+
+def means(network: Network, stderr: float, rng: np.random.Generator, request: Request) -> tuple[np.ndarray, float]:
+    """Each unit's chance of being on, and their largest standard error, which is as in `log_partition`."""
+    network = network.without_idle_links()
+    if method := exact_method(network, request.most_exact_work):
+        return method.log_partition_and_moments()[1][: network.num_units], 0.0
+    # Half of the variance is left for the population that the draws come from.
+    affordable = MOST_WORK * request.effort / (_SWEEPS_OF_A_DRAW * sweep_time(network)) * LANES
+    num_reads = math.ceil(min(0.5 / stderr**2, max(affordable, _SMALLEST_EFFECTIVE_SIZE)))
+    drawn = draw(network, num_reads, rng, request)
+    return bits.means(drawn.states, num_reads), drawn.info["moment_error"]
+
+
+def survey(network: Network, hints: np.ndarray | None, rng: np.random.Generator, num_reads: int = 1) -> Survey:
+    """Send scouts, as many as are cheap beside the reads that are wanted, and see whether they and the hints mix."""
+    affordable = max(bits.count_blocks(num_reads), _WORK_OF_A_SWEEP_OF_SCOUTS / network.topology.sweep_work)
+    states = scout_whole(network, int(np.clip(affordable, _FEWEST_SCOUT_BLOCKS, _SCOUT_BLOCKS)), rng)
+    if hints is not None:
+        states = np.concatenate([states, bits.some_blocks(hints, _MOST_HINT_BLOCKS)])
+    longest_lag = np.clip(_WORK_OF_A_TEST / (len(states) * sweep_time(network)), _SHORTEST_TEST, _LONGEST_TEST)
+    return Survey(states, int(sweeps_to_forget(network, states, rng, longest_lag)[0]))
+
+
+def _populate(runner: Runner, found: Survey, goal: Goal) -> Result:
+    """A weighted population that meets the goal, or else the best that its work allows."""
+    network, rng = runner.network, runner.rng
+    if found.lag:
+        return run_easy_rounds(runner, bits.means(found.states), goal)
+    # The network is hard, so more scouts are now worth their time.
+    scouts = np.concatenate([found.states, scout_whole(network, _SCOUT_BLOCKS, rng)])
+    most_blocks = max(_FEWEST_SCOUT_BLOCKS, _MOST_HINT_VALUES // (LANES * network.num_units))
+    return run_rounds(runner, bits.some_blocks(scouts, most_blocks), goal)
+
+
+def _draw_exactly(method: ExactMethod, num_reads: int, rng: np.random.Generator) -> Draws:
+    return _described(method.draw(bits.count_blocks(num_reads), rng), num_reads, num_reads, start="exact", num_sweeps=0)
+
+
+def _draw_by_parts(parts: list[Part], num_reads: int, rng: np.random.Generator, request: Request) -> Draws:
+    """The whole is as precise as its least precise part, whose story it tells."""
+    shares = _shares_of(parts)
+    drawn = [
+        draw(part.network, num_reads, rng, request.for_part(part, share))
+        for part, share in zip(parts, shares, strict=True)
+    ]
+    states = side_by_side(parts, [own.states for own in drawn])
+    worst = min((own.info for own in drawn), key=lambda info: (info.get("families", math.inf), -info["num_sweeps"]))
+    return Draws(states, num_reads, worst | precision_of(states, num_reads, worst["effective_reads"]))
+
+
+def _shares_of(parts: list[Part]) -> np.ndarray:
+    sizes = np.array([len(part.units) for part in parts])
+    return sizes / sizes.sum()
+
+
+def _described(states: np.ndarray, num_reads: int, effective_reads: float, **facts: Any) -> Draws:
+    return Draws(states, num_reads, facts | precision_of(states, num_reads, effective_reads))
