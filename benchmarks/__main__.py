@@ -36,6 +36,9 @@ SUITES = {
     "tracking": "hard_cases:tracking",
     "random-problems": "random_problems:random_problems",
     "partition": "learning:partition",
+    "hard-models": "inference:hard_models",
+    "mode-weights": "inference:mode_weights",
+    "elimination": "sampling:elimination",
 }
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import dimod
 import networkx as nx
 import numpy as np
-from dwave.samplers import SimulatedAnnealingSampler
+from dwave.samplers import SimulatedAnnealingSampler, TreeDecompositionSampler
 
 import bm_quantum as bmq
-from benchmarks.timing import Row, best_seconds
+from benchmarks.thrml_chains import ThrmlChains
+from benchmarks.timing import Row, best_seconds, duration
 from bm_quantum.kernels.runtime import one_thread
 from bm_quantum.research.families import family_graph, spin_glass
 
@@ -35,24 +36,8 @@ def _neal(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
 
 def _thrml(bqm: dimod.BinaryQuadraticModel, _: int) -> float:
     """Compiled beforehand, at the better of two numbers of chains."""
-    import jax
-    import jax.numpy as jnp
-    from thrml import Block, SamplingSchedule, SpinNode, sample_states
-    from thrml.models import IsingEBM, IsingSamplingProgram, hinton_init
-
-    fields, (first, second, couplings), _ = bqm.to_numpy_vectors()
-    nodes, colours = [SpinNode() for _ in fields], nx.greedy_color(nx.Graph(list(bqm.quadratic)), "DSATUR")
-    edges = [(nodes[u], nodes[v]) for u, v in zip(first, second, strict=True)]
-    model = IsingEBM(nodes, edges, jnp.array(-fields), jnp.array(-couplings), jnp.array(1.0))
-    blocks = [Block([nodes[unit] for unit in colours if colours[unit] == c]) for c in set(colours.values())]
-    program, schedule = IsingSamplingProgram(model, blocks, []), SamplingSchedule(100, 1, 1)
-    run = jax.jit(jax.vmap(lambda key, start: sample_states(key, program, schedule, start, [], [Block(nodes)])))
-
-    def sample(reads: int) -> object:
-        key = jax.random.key(0)
-        return jax.block_until_ready(run(jax.random.split(key, reads), hinton_init(key, model, blocks, (reads,))))
-
-    return max(_rate(sample, reads, len(bqm), 100) for reads in (32, 128))
+    chains = ThrmlChains(bqm, 100)
+    return max(_rate(lambda reads: chains.run(chains.starts(reads)), reads, len(bqm), 100) for reads in (32, 128))
 
 
 def _torch_blocks(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
@@ -104,3 +89,13 @@ def enumeration(_: Path) -> Iterator[Row]:
             one = 2**size / best_seconds(bmq.exact_moments, model, repeats=1 + (size < 30))
         rates = {"Our states per µs": f"{both / 1e6:.0f}", "ExactSolver's, at 20 units": f"{theirs / 1e6:.2f}"}
         yield {"Units": f"{size}", **rates, "Ratio": f"{both / theirs:.0f}×", "On one thread": f"{one / theirs:.0f}×"}
+
+
+def elimination(_: Path) -> Iterator[Row]:
+    graphs = {"Chain of 5,000": nx.path_graph(5000), "Grid 12×100": nx.grid_2d_graph(100, 12)}
+    for name, graph in (graphs | {"Grid 17×17": nx.grid_2d_graph(17, 17)}).items():
+        bqm = spin_glass(graph, strength=3)
+        ours = best_seconds(bmq.log_partition, bmq.BoltzmannMachine.from_bqm(bqm))
+        options = {"beta": 1.0, "elimination_order": range(len(bqm)), "marginals": False}
+        theirs = best_seconds(TreeDecompositionSampler().sample, bqm, repeats=2, **options)
+        yield {"Graph": name, "Ours": duration(ours), "Ocean's": duration(theirs), "Ratio": f"{theirs / ours:.1f}×"}

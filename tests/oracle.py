@@ -2,10 +2,12 @@
 
 import itertools
 
+import dimod
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 import bm_quantum as bmq
+from bm_quantum.kernels import bits
 
 
 def all_states(size):
@@ -117,3 +119,15 @@ def class_machine(chances, shares, spare=0):
     biases = np.r_[log_odds[0], log_norms[1:] - log_norms[0], np.zeros(spare)]
     weights = np.r_[(log_odds[1:] - log_odds[0]).ravel(), np.full(spare * chances.shape[1], 1e-9)]
     return shape.with_parameters(np.r_[biases, weights]), spare * np.log(2) - log_norms[0]
+
+
+def has_means(sampleset, expected):
+    """Whether every unit's mean is within 4.5 of the standard errors that the sample claims."""
+    rows, expected, worth = sampleset.record.sample > 0, np.asarray(expected), sampleset.info["effective_reads"]
+    # Counts of rare events have longer tails than their variance suggests.
+    stderrs = np.sqrt((expected * (1 - expected)).clip(0) / worth) + 1 / worth
+    return bool((np.abs(rows.mean(axis=0) - expected) <= 4.5 * stderrs).all())
+
+
+def sampleset_of(model, packed_states):
+    return dimod.SampleSet.from_samples_bqm((bits.unpack(packed_states), model.labels), model.to_bqm())

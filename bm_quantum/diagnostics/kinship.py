@@ -35,7 +35,7 @@ def family_of_copies(
     """
     if len(counts) < _FEWEST_STATES or counts.max() == 1:
         return 1.0
-    tags = np.random.default_rng(0).bit_generator.random_raw(states.shape[1])
+    tags = np.random.default_rng(0).integers(2**64, size=(states.shape[1],), dtype=np.uint64)
     rows = bits.unpack(states, len(counts))
     keys = np.concatenate(
         [part.astype(np.uint64) @ tags for part in np.array_split(rows, 1 + rows.size // _MOST_FLIPS)]

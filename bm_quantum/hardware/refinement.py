@@ -10,12 +10,13 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers import equilibrium
 from bm_quantum.samplers.chains import GibbsSampler
-from bm_quantum.samplers.precision import is_imprecise, precision_of
+from bm_quantum.samplers.precision import is_imprecise, precision_of, warn_if_imprecise, worth_beside
 from bm_quantum.samplers.samplesets import Draws
 
 _FEWEST_CHAINS_TO_COOL = 2048
 # A bridge is given up once it would take this many times the effort that is left.
 _PATIENCE = 20.0
+_FEWEST_FAMILIES_TO_REFUTE = 25
 
 
 def refined(network: Network, raw: Draws, heat: float, num_sweeps: int, rng: np.random.Generator) -> Draws:
@@ -46,10 +47,17 @@ def bridged(network: Network, raw: Draws, swept: Draws, effort: float, rng: np.r
         # An exact method would leave the device with no part at all.
         request = equilibrium.Request(hints, effort, most_exact_work=0.0, patience=_PATIENCE)
         draws = equilibrium.draw_after(found, network, num_reads, rng, request)
-    if is_imprecise(draws):
+    if is_imprecise(draws) and not _refutes(draws, swept):
         draws = _unchecked(swept, draws)
+    warn_if_imprecise(draws)
     savings = contribution(network, bits.repeated(raw.states, num_reads, len(raw.states)), draws, rng)
     return Draws(draws.states, num_reads, swept.info | {"unchecked": None} | draws.info | savings)
+
+
+def _refutes(attempt: Draws, swept: Draws) -> bool:
+    """Whether a bridge that fell short of its goal is still good enough to show that the reads are worse."""
+    worth_of_reads = worth_beside(bits.means(swept.states, swept.num_reads), swept.num_reads, attempt)
+    return attempt.info["families"] >= _FEWEST_FAMILIES_TO_REFUTE and worth_of_reads < attempt.info["effective_reads"]
 
 
 def _unchecked(swept: Draws, attempt: Draws) -> Draws:

@@ -25,7 +25,7 @@ class Row:
         self._model, self._row, self._is_unknown = model, row, row < 0
         self._network = model.network.clamped(row)
         hints = None if model.hints is None else model.hints.compress(self._is_unknown, axis=1)
-        exact_work = max(most_exact_work, _WORK_OF_BRIDGES) if most_exact_work else 0.0
+        exact_work = max(most_exact_work, _WORK_OF_BRIDGES)
         self._request = equilibrium.Request(hints, _EFFORT_OF_A_ROW * effort, most_exact_work=exact_work)
 
     def log_mass(self, stderr: float, rng: np.random.Generator) -> tuple[float, float]:

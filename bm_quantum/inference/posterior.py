@@ -38,7 +38,6 @@ class Precision:
 
     tolerance: float = DEFAULT_TOLERANCE
     effort: float = 1.0
-    may_be_exact: bool = True
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, positive=True)
@@ -141,8 +140,8 @@ class _Table:
             keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
             _, firsts, self.owners = np.unique(keys, return_index=True, return_inverse=True)
             self.rows = rows[firsts]
-        share = _WORK_OF_EXACT_SUMS / max(1, np.count_nonzero(~has_closed_form(model, self.rows)))
-        self.exact_work = max(share, _LEAST_WORK_OF_A_ROW) if precision.may_be_exact else 0.0
+        share = _WORK_OF_EXACT_SUMS / max(1, int((~has_closed_form(model, self.rows)).sum()))
+        self.exact_work = max(share, _LEAST_WORK_OF_A_ROW)
 
     def exact_passes(self) -> Iterator[np.ndarray]:
         for start in range(0, len(self.rows), _ROWS_BETWEEN_NOTICES):

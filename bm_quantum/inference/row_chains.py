@@ -9,10 +9,12 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.bridge import cross_rows
 from bm_quantum.samplers.equilibrium import LAGS_TO_A_READ
 from bm_quantum.samplers.mixture import mean_field_biases
+from bm_quantum.samplers.rounds import sweep_time
 from bm_quantum.samplers.scouts import send_scouts, sweeps_to_forget
 
 BLOCKS_OF_A_ROW = 4
-_LONGEST_LAG = 32
+# Chains that need more sweeps than this to forget take longer than the bridges of a row on its own.
+_LONGEST_LAGS, _WORK_OF_A_LAG = (256, 2048), 1e7
 # A row that is still short of its tolerance after this many is left for methods that take more care.
 _MOST_READINGS, _MOST_BRIDGES = 512, 64
 _FIRST_READINGS = 2
@@ -35,7 +37,8 @@ class RowChains:
             last = slice(BLOCKS_OF_A_ROW - 1, None, BLOCKS_OF_A_ROW)
             mixed_hints = bits.take(hints, rng.integers(len(hints) * LANES, size=len(rows) * LANES))
             states[last] = known[last] | (mixed_hints & free[last])
-        self.lags = sweeps_to_forget(network, states, rng, _LONGEST_LAG, free, len(rows))
+        longest_lag = np.clip(_WORK_OF_A_LAG / sweep_time(network), *_LONGEST_LAGS)
+        self.lags = sweeps_to_forget(network, states, rng, longest_lag, free, len(rows))
         self._states = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
         for lag in np.unique(self.lags[self.lags > 0]):
             self._sweep(np.flatnonzero(self.lags == lag), LAGS_TO_A_READ * lag // 2)

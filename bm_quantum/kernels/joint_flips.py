@@ -62,7 +62,7 @@ def follow_flips(
                 for other in nearby[:num_nearby]:
                     own_cost = own_gaps[other] * (2 * row[other] - 1)
                     if own_cost < least and flipped_in[other] != trial:
-                        least, unit = own_cost, np.int64(other)
+                        least, unit = own_cost, int(other)
                 if least == math.inf:
                     break
                 cost += least

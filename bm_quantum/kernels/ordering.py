@@ -25,7 +25,7 @@ def least_fill_order(starts: np.ndarray, neighbours: np.ndarray, most_width: int
             _link(unit, np.int64(neighbours[slot]), cells, heads, degrees, links)
 
     is_gone, fills = np.zeros(size, np.bool_), np.full(size, _NONE)
-    queue, order = [(_NONE, _NONE)], np.empty(size, np.int64)
+    queue, order = [(0, 0)], np.empty(size, np.int64)
     heapq.heappop(queue)
     changed, count, entries = np.arange(size), 0, 0.0
     while entries <= most_entries:

@@ -8,6 +8,7 @@ mode's share. The hints only have to find the modes.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -174,7 +175,10 @@ class _MixturePath:
     def _draw_components(self, states: np.ndarray, t: float) -> np.ndarray:
         if len(self.mixture.log_norms) == 1:
             return gibbs.NO_COMPONENTS
-        edges = _odds(self.mixture.log_joints(states)[1], t).cumsum(axis=0)
+        edges = _odds(self.mixture.log_joints(states)[1], t)
+        # Several times as quick as NumPy's cumsum down columns.
+        for earlier, later in pairwise(edges):
+            later += earlier
         picks = edges[-1] * self.rng.random(edges.shape[1], np.float32)
         return (edges[:-1] < picks).sum(axis=0, dtype=np.uint32)
 

@@ -15,7 +15,8 @@ from bm_quantum.samplers.precision import LEAST_VARIANCE
 SMALLEST_ISLAND = 16
 # In standard errors, for log Z and for the worst of many moments.
 _CHANCE_GAP, _CHANCE_GAP_OF_MOMENTS = 3.0, 5.0
-_LEAST_STDERR = 1e-4
+# Weights that look even may hide a kind of chain so rare that about this many were due, and none came.
+_UNSEEN_CHAINS = 2
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Population:
         mean_logs = np.bincount(strata, log_masses) / sizes
         spreads = np.bincount(strata, (log_masses - mean_logs[strata]) ** 2) / (sizes - 1)
         skewed = np.minimum(spreads * (1 + spreads / 2) / sizes, 4 * spreads) @ np.bincount(strata, shares) ** 2
-        variance = max(float(_variance_of_sum(shares[:, None], strata)[0]), skewed, _LEAST_STDERR**2)
+        unseen = _UNSEEN_CHAINS / (len(states) * LANES)
+        variance = max(float(_variance_of_sum(shares[:, None], strata)[0]), float(skewed)) + unseen**2
         return cls(states, log_masses, strata, moments, variances, math.sqrt(variance), num_sweeps)
 
     @property
@@ -68,7 +70,7 @@ class Population:
     def effective_size(self) -> float:
         """The number of independent draws that would give its least certain moment as precisely."""
         worst = (self.variances / (self.moments * (1 - self.moments) + LEAST_VARIANCE)).max()
-        return max(1.0, 1 / max(worst, 1 / self.num_chains))
+        return max(1.0, 1 / max(float(worst), 1 / self.num_chains))
 
     def joined(self, other: "Population", network: Network) -> "Population":
         """The two as one, each with half the say. Their islands must be of one size."""

@@ -33,8 +33,8 @@ def worth_beside(means: np.ndarray, num_reads: int, trusted: Draws) -> float:
     pooled = (means + theirs) / 2
     squared_gap = ((means - theirs) ** 2 / (pooled * (1 - pooled) + LEAST_VARIANCE)).max()
     # The largest of n squared normal variates is seldom above this.
-    largest_by_chance = 2 * math.log(len(means)) + 6
-    return 1 / max(1 / num_reads, squared_gap / largest_by_chance - 1 / their_worth)
+    largest_by_chance = 2 * math.log(len(means)) + 5
+    return 1 / max(1 / num_reads, float(squared_gap) / largest_by_chance - 1 / their_worth)
 
 
 def is_imprecise(draws: Draws) -> bool:

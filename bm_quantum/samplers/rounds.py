@@ -7,7 +7,7 @@ annealing runs beside them. Any mass that one run finds and another lacks counts
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -22,11 +22,13 @@ from bm_quantum.samplers.moves import Moves, find_moves
 from bm_quantum.samplers.population import SMALLEST_ISLAND, Population
 
 _NUM_TEAMS = 2
-_FIRST_BLOCKS, _FIRST_STRIDE, _FIRST_STEPS = 8, 0.5, 200
+_FIRST_BLOCKS, _FIRST_STRIDE, _STRIDE_FOR_A_ROOT_UNIT = 8, 0.5, 0.02
 # Each round has between these multiples of the work of the last. The route that is behind gets a share of the other's.
 _LEAST_GROWTH, _MOST_GROWTH, _SHARE_OF_THE_LOSER = 1.5, 16.0, 0.25
 # Errors are themselves noisy, so a round aims this much beyond the goal.
 _MARGIN = 1.5
+# A first run, whose length nothing foretells, may take this share of the work. No run is cut to fewer steps than these.
+_SHARE_OF_A_FIRST_RUN, _FEWEST_STEPS = 1 / 12, 16
 _HINTS_FROM_A_RUN = 512
 _LOOSENING_STEPS = 16
 # A hint whose mode seems this many nats lighter than those that are known to matter is passed over.
@@ -62,13 +64,14 @@ class Result(NamedTuple):
 
 @dataclass
 class _Route:
-    """How large and slow its next runs are, what its last round cost, and what that found."""
+    """How large and slow its next runs are, what its last round cost and found, and the most that a run may take."""
 
     name: str
     stride: float
     num_blocks: float = _FIRST_BLOCKS
     work: float = 0.0
     latest: Population | None = None
+    most_work: float = math.inf
 
     def grow(self, factor: float, goal: Goal, num_units: int) -> None:
         """Finer steps even out the weights, but more chains are all that helps once they are even."""
@@ -79,6 +82,10 @@ class _Route:
         more_chains = min(more_chains, max(1.0, _MOST_WORDS / num_units / self.num_blocks))
         self.num_blocks *= more_chains
         self.stride *= more_chains / factor
+        self.most_work *= factor
+
+    def run(self, runner: "Runner", modes: Modes, num_islands: int) -> Population:
+        return runner.run(modes, num_islands, self.num_blocks, self.stride, self.most_work)
 
 
 class Runner:
@@ -89,7 +96,10 @@ class Runner:
         self.moves: Moves | None = None
         self.work, self.status = 0.0, "first round"
 
-    def run(self, modes: Modes, num_islands: int, num_blocks: float, stride: float) -> Population:
+    def run(
+        self, modes: Modes, num_islands: int, num_blocks: float, stride: float, most_work: float = math.inf
+    ) -> Population:
+        """One bridge, whose steps are longer than the stride if they would otherwise pass `most_work`."""
         network, smallest = self.network, num_islands * SMALLEST_ISLAND // LANES
         num_blocks = smallest * max(1, round(num_blocks / smallest))
         mixture, islands = modes.start(num_islands, self.rng)
@@ -97,10 +107,12 @@ class Runner:
         def on_step(t: float) -> None:
             self._progress.report(f"{self.status}; {num_blocks * LANES:,} chains are {t:.0%} of the way")
 
-        run = cross(network, mixture, islands, num_blocks, self.rng, stride=stride, moves=self.moves, on_step=on_step)
         sweeps = SWEEPS_PER_TEMPERATURE + 1 + 2 * bool(self.moves)
         weighing = _WORK_OF_WEIGHTS + len(modes.shares) * (_WORK_OF_A_COMPONENT + 4 * network.num_units)
-        self.work += run.steps * (_WORK_AROUND_A_STEP + num_blocks * (sweeps * sweep_time(network) + weighing))
+        work_of_a_step = _WORK_AROUND_A_STEP + num_blocks * (sweeps * sweep_time(network) + weighing)
+        pace: dict[str, Any] = {"stride": stride, "most_steps": max(_FEWEST_STEPS, most_work / work_of_a_step)}
+        run = cross(network, mixture, islands, num_blocks, self.rng, moves=self.moves, on_step=on_step, **pace)
+        self.work += run.steps * work_of_a_step
         log_masses = run.log_ratios - math.log(num_islands)
         return Population.of(network, run.states, log_masses, islands, run.steps * SWEEPS_PER_TEMPERATURE)
 
@@ -118,17 +130,18 @@ def sweep_time(network: Network) -> float:
     return network.topology.sweep_work * (0.7 if len(network.field_terms.tiles) else 2.0)
 
 
-def first_stride(network: Network) -> float:
+def _first_route(name: str, network: Network, goal: Goal) -> _Route:
     """The way grows as the root of the units, and so does the stride of a first run on a large network."""
-    return max(_FIRST_STRIDE, math.sqrt(network.num_units) / _FIRST_STEPS * 4)
+    stride = max(_FIRST_STRIDE, _STRIDE_FOR_A_ROOT_UNIT * math.sqrt(network.num_units))
+    return _Route(name, stride, most_work=_SHARE_OF_A_FIRST_RUN * goal.most_work)
 
 
 def run_easy_rounds(runner: Runner, means: np.ndarray, goal: Goal) -> Result:
     """For a network whose chains mix, so that independent units with these `means` are a safe start."""
-    route, modes = _Route("annealed", first_stride(runner.network)), one_mode(means)
+    route, modes = _first_route("annealed", runner.network, goal), one_mode(means)
     while True:
         before, earlier = runner.work, route.latest
-        route.latest = runner.run(modes, modes.islands_needed, route.num_blocks, route.stride)
+        route.latest = route.run(runner, modes, modes.islands_needed)
         route.work = runner.work - before
         population = _cross_examined(route.latest, [], earlier)
         growth = _growth(runner, goal, population, route.work, is_first=earlier is None)
@@ -140,7 +153,7 @@ def run_easy_rounds(runner: Runner, means: np.ndarray, goal: Goal) -> Result:
 def run_rounds(runner: Runner, scouts: np.ndarray, goal: Goal) -> Result:
     """For any network. `scouts` are packed hints, which both teams are given."""
     network, rng = runner.network, runner.rng
-    annealing, bridging = _Route("annealed", first_stride(network)), _Route("hints", first_stride(network))
+    annealing, bridging = _first_route("annealed", network, goal), _first_route("hints", network, goal)
     coin_flips = one_mode(np.full(network.num_units, 0.5))
     heaviest = np.argsort(-Hints.of(network, scouts).masses)[:_HINTS_FROM_A_RUN]
     runner.moves = find_moves(network, bits.take(scouts, heaviest), rng)
@@ -148,12 +161,12 @@ def run_rounds(runner: Runner, scouts: np.ndarray, goal: Goal) -> Result:
     teams: list[Population] = []
     while True:
         began, earlier_annealed, earlier_bridged = runner.work, annealing.latest, bridging.latest
-        annealed = runner.run(coin_flips, coin_flips.islands_needed, annealing.num_blocks, annealing.stride)
+        annealed = annealing.run(runner, coin_flips, coin_flips.islands_needed)
         annealing.latest, annealing.work = annealed, runner.work - began
 
         modes = [find_modes(network, _hints_for(team, runner, scouted, annealed, teams)) for team in range(_NUM_TEAMS)]
         num_islands = max(own.islands_needed for own in modes)
-        teams = [runner.run(own, num_islands, bridging.num_blocks, bridging.stride) for own in modes]
+        teams = [bridging.run(runner, own, num_islands) for own in modes]
         bridging.num_blocks = len(teams[0].states)
         bridging.latest = bridged = teams[0].joined(teams[1], network)
         bridging.work = runner.work - began - annealing.work
@@ -187,8 +200,7 @@ def _cross_examined(population: Population, rivals: list[Population], earlier: P
         rivals = [*rivals, earlier]
         # If more work moved the answer, still more may move it again, so its errors count double.
         if earlier.shortfall(population)[1].any():
-            own_errors = population.stderr, np.sqrt(population.variances)
-            population = population.doubted(*(math.sqrt(3) * errors for errors in own_errors))
+            population = population.doubted(math.sqrt(3) * population.stderr, np.sqrt(3 * population.variances))
     if not rivals:
         return population
     log_z_gaps, moment_gaps = zip(*(population.shortfall(rival) for rival in rivals), strict=True)
@@ -199,8 +211,8 @@ def _growth(runner: Runner, goal: Goal, best: Population, work_of_a_round: float
     """How many times the work the next round gets, or 0 if there is to be none. One round alone proves nothing."""
     distance, affordable = goal.distance(best), (goal.most_work - runner.work) / work_of_a_round
     runner.status = f"log Z is within {best.stderr:.2g} and the means within {0.5 / math.sqrt(best.effective_size):.2g}"
-    if not is_first and (distance <= 1 or affordable < _LEAST_GROWTH or distance > goal.patience * affordable):
-        return 0.0
+    if distance <= 1 or affordable < _LEAST_GROWTH or distance > goal.patience * affordable:
+        return _LEAST_GROWTH if is_first else 0.0
     wanted = min(_MARGIN * distance, _MOST_GROWTH)
     # If no larger round could follow this one, it takes all that is left.
     if affordable < wanted * (1 + _LEAST_GROWTH) and distance > wanted:

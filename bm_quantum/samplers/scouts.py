@@ -36,7 +36,7 @@ def send_scouts(network: Network, known: np.ndarray, free: np.ndarray, rng: np.r
         gibbs.sweep(network, states, rng, _SWEEPS_FREE, beta=betas, free=free)
         return states
 
-    settled = settle(_fresh_starts(*known.shape, rng), held) & _FRESH
+    settled = settle(_fresh_starts(len(known), network.num_units, rng), held) & _FRESH
     kicks = _kicks(strengths * free.any(axis=0), len(known), rng)
     copies = (settled << np.uint64(LANES // 2)) ^ _MIRRORED ^ kicks
     states = settle(settled | copies, kicks | (held & _MIRRORED))

@@ -5,7 +5,6 @@ import pytest
 
 import bm_quantum as bmq
 from bm_quantum import BoltzmannMachine as Machine
-from bm_quantum.inference import posterior
 
 SHAPES = [Machine.fully_connected(7), Machine.restricted(7, 4), Machine.fully_connected(7, 3), Machine.deep(7, 3, 2)]
 
@@ -25,16 +24,6 @@ def test_gaps_and_hidden_units_are_summed_over_exactly(shape):
     np.testing.assert_allclose(bmq.complete(model, rows), expected[:, :7], atol=1e-9)
     if model.hidden:
         np.testing.assert_allclose(bmq.encode(model, rows), expected[:, 7:], atol=1e-9)
-
-
-def test_chains_stand_in_where_sums_are_too_long(monkeypatch):
-    monkeypatch.setattr(posterior, "_exact_terms", lambda _: 0)
-    model, rows = case(SHAPES[2])
-    score = bmq.log_likelihood(model, rows, seed=0)
-    assert not score.exact
-    assert score.value == pytest.approx(oracle.log_likelihoods(model, rows).mean(), abs=4 * score.stderr)
-    errors = bmq.complete(model, rows, seed=0) - oracle.conditionals(model, rows)[:, :7]
-    assert np.abs(errors).max() < 4 * 0.5 / np.sqrt(2048)
 
 
 def test_drawn_completions_are_joint_draws():

@@ -2,6 +2,7 @@ import json
 import os
 
 import dimod
+import networkx as nx
 import numpy as np
 import oracle
 import pandas as pd
@@ -10,6 +11,7 @@ from processes import python
 
 import bm_quantum as bmq
 from bm_quantum.cli import main
+from bm_quantum.research.families import spin_glass
 
 NAMES = ["<script>", "=1+1", r"$\x$", "party"]
 
@@ -165,3 +167,17 @@ print("dwave.system" in sys.modules)
     first, second = (python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}) for _ in range(2))
     assert ("Compiling" in first, "Compiling" in second) == (True, False)
     assert second.endswith("False\n")
+
+
+def test_sample_states_its_precision(run):
+    assert "worth 500 independent ones, and give each mean to ± 0.02" in run("sample run/model.npz --reads 500").err
+    assert "need not follow the model's distribution" in run("sample run/model.npz --sampler rotor --reads 5").err
+    assert "where coin flips need" in run("sample run/model.npz --sampler simulated-qpu --reads 100").err
+
+
+def test_a_problem_beyond_the_effort_gets_one_line_with_the_remedy(run):
+    bmq.BoltzmannMachine.from_bqm(spin_glass(nx.random_regular_graph(6, 1500, seed=0), strength=5)).save("glass.npz")
+    (warning,) = run("sample glass.npz --effort 0.001 --out reads.csv --quiet").err.splitlines()
+    assert warning.startswith("bm-quantum: Warning: ")
+    assert "--effort" in warning
+    assert len(pd.read_csv("reads.csv")) == 1000

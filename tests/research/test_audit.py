@@ -7,6 +7,7 @@ import pytest
 import bm_quantum as bmq
 from bm_quantum import BoltzmannMachine as Machine
 from bm_quantum.cli import main
+from bm_quantum.research import comparison
 from bm_quantum.research.families import spin_glass
 
 GLASS = oracle.glass(12, scale=0.3)
@@ -87,10 +88,10 @@ def test_frozen_reads_say_what_cannot_be_concluded():
     assert "undetermined" in repr(found)
 
 
-def test_a_large_model_has_a_tempered_reference():
+def test_a_large_model_has_a_sampled_reference():
     model = Machine.from_bqm(spin_glass(nx.complete_graph(50)))
     found = bmq.audit(model, bmq.sample(model, num_reads=2000, seed=0))
-    assert (found.passed, found.reference, found.total_variation) == (True, "tempered", None)
+    assert (found.passed, found.reference, found.total_variation) == (True, "sampled", None)
     assert not bmq.audit(model, bmq.sample(model, num_reads=2000, beta=1.15, seed=0)).passed
 
 
@@ -138,3 +139,67 @@ def test_the_command_audits_the_table_that_sample_writes(tmp_path, capsys):
     assert main(["sample", model, "--seed", "0", "--out", table := str(tmp_path / "samples.csv")]) == 0
     assert main(["audit", model, table]) == 0
     assert capsys.readouterr().out.startswith("Passed")
+
+
+CLASSES = np.array([[0.2] * 100, [0.95] * 100])
+
+
+def test_true_draws_of_a_narrow_class_pass_and_draws_without_it_fail():
+    (model, _), rng = oracle.class_machine(CLASSES, np.array([0.5, 0.5]), spare=39), np.random.default_rng(0)
+    classes = rng.integers(2, size=2000)
+    rows = np.c_[rng.random((2000, 100)) < CLASSES[classes], classes, rng.integers(2, size=(2000, 39))]
+    assert bmq.audit(model, samples_of(model, rows)).passed
+    assert bmq.audit(model, samples_of(model, rows[classes == 0])).passed is False
+
+
+def test_a_reference_that_cannot_be_trusted_gives_no_verdict(monkeypatch):
+    monkeypatch.setattr(comparison, "_EFFORT", 1e-3)
+    model = Machine.from_bqm(spin_glass(nx.random_regular_graph(6, 1500, seed=0), strength=5))
+    found = bmq.audit(model, bmq.sample(model, num_reads=500, num_sweeps=300, seed=0))
+    assert (found.passed, found.reference, found.energy_beta) == (None, "unmixed", None)
+    assert found.verdict.startswith("No verdict")
+    # The local temperature needs no reference.
+    assert bmq.audit(model, bmq.sample(model, num_reads=500, num_sweeps=300, beta=0.7, seed=0)).passed is False
+
+
+WARM = Machine.from_bqm(spin_glass(nx.grid_2d_graph(8, 8), strength=0.8))
+
+
+def true_rows(model, count, seed):
+    return bmq.sample(model, "exact", num_reads=count, seed=seed).record.sample
+
+
+@pytest.mark.parametrize("merged", [False, True], ids=["shuffled", "merged"])
+@pytest.mark.parametrize("model", [GLASS, WARM], ids=["12 units", "64 units"])
+def test_resampled_reads_are_worth_their_ancestors(model, merged):
+    audits = []
+    for seed in range(12):
+        resampled = true_rows(model, 400, seed)[np.random.default_rng(seed).integers(400, size=4000)]
+        samples = samples_of(model, resampled)
+        audits.append(bmq.audit(model, samples.aggregate() if merged else samples, seed=seed))
+    assert sum(found.passed for found in audits) >= 11
+    assert np.median([found.effective_reads for found in audits]) == pytest.approx(1 / (1 / 400 + 1 / 4000), rel=0.3)
+    assert np.sqrt(np.mean([((found.beta - 1) / found.beta_stderr) ** 2 for found in audits])) < 1 + 3 / np.sqrt(24)
+    assert "share ancestors" in audits[0].verdict
+
+
+def test_a_shuffled_chain_is_worth_few_reads():
+    """Each step of the chain redraws four units."""
+    rng, weights = np.random.default_rng(0), WARM.weights.toarray()
+    rows = np.repeat(true_rows(WARM, 1, 0), 4000, axis=0)
+    for step in range(1, 4000):
+        rows[step] = rows[step - 1]
+        for unit in rng.integers(64, size=4):
+            rows[step, unit] = rng.logistic() < WARM.biases[unit] + weights[unit] @ rows[step]
+    found = bmq.audit(WARM, samples_of(WARM, rng.permutation(rows)))
+    assert found.passed
+    # A unit with no links would be redrawn every 16 steps, which makes 4000 of them worth 125.
+    assert 30 < found.effective_reads < 150
+
+
+@pytest.mark.parametrize("beta", [1.0, 1.5])
+@pytest.mark.parametrize("model", [GLASS, WARM, oracle.two_modes(), oracle.glass(8, scale=2.5)], ids=repr)
+def test_independent_reads_show_no_kinship_at_any_temperature(model, beta):
+    for seed in range(5):
+        samples = bmq.sample(model, "exact", num_reads=3000, beta=beta, seed=seed).aggregate()
+        assert bmq.audit(model, samples).effective_reads == 3000

@@ -99,4 +99,4 @@ def test_bad_requests_are_clear_errors(options, cause):
 
 def test_exact_refuses_what_it_cannot_do():
     with pytest.raises(bmq.LimitError, match="too large for exact"):
-        bmq.sample(Machine.fully_connected(60), "exact")
+        bmq.sample(oracle.glass(60), "exact")
