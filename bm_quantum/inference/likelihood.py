@@ -40,7 +40,7 @@ def log_likelihood(
         data: Rows of its visible units. A row with gaps scores the chance of the values that it has.
         seed: Fixes an estimate.
         method: As in `log_partition`.
-        tolerance: The standard error for log Z, and twice that for each row's own sum, however many rows there are.
+        tolerance: The largest standard error of log Z, and of each row's own sum, however many rows there are.
         effort: As in `log_partition`. A row that needs it gets a tenth as much.
         log_z: An earlier result of `log_partition`, to use in place of a new one.
 

@@ -28,10 +28,12 @@ class Row:
         exact_work = max(most_exact_work, _WORK_OF_BRIDGES)
         self._request = equilibrium.Request(hints, _EFFORT_OF_A_ROW * effort, most_exact_work=exact_work)
 
-    def log_mass(self, stderr: float, rng: np.random.Generator) -> tuple[float, float]:
-        """log Σ exp(−E) without the offset, and its standard error."""
+    def log_mass(
+        self, stderr: float, rng: np.random.Generator, found: equilibrium.Survey | None = None
+    ) -> tuple[float, float]:
+        """log Σ exp(−E) without the offset, and its standard error. `found` is a survey of its unknown units."""
         known_energy = gibbs.energies(self._model.network, bits.pack(self._row[None]))[0]
-        value, error = equilibrium.log_partition(self._network, stderr, rng, self._request)
+        value, error = equilibrium.log_partition(self._network, stderr, rng, self._request, found)
         return value - known_energy, error
 
     def chances(self, stderr: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:

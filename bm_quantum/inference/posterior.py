@@ -32,7 +32,7 @@ class Precision:
     """What is asked of each row.
 
     Attributes:
-        tolerance: Twice the standard error to reach, in nats or as a chance.
+        tolerance: The largest standard error, in nats or as a chance. Half of it is aimed for, wherever that is cheap.
         effort: As for `log_partition`.
     """
 
@@ -48,7 +48,6 @@ class Precision:
         return self.tolerance / 2
 
     def warn_of(self, errors: np.ndarray) -> None:
-        """A row that fell short of the aim is let pass while its standard error is within the tolerance."""
         if count := np.count_nonzero(errors > self.tolerance):
             warn_of_quality(
                 f"{count:,} of {len(errors):,} rows missed the tolerance of {self.tolerance:g}, with standard errors "
@@ -79,8 +78,12 @@ def log_masses(model: BoltzmannMachine, rows: np.ndarray, precision: Precision, 
     errors[left] = np.inf
     for part, chains in table.chain_passes(left):
         values[part], errors[part] = chains.log_masses(precision.stderr)
-    for number, row in table.one_by_one(np.flatnonzero(errors > precision.stderr)):
-        values[number], errors[number] = row.log_mass(precision.stderr, rng)
+        for place in np.flatnonzero((errors[part] > precision.tolerance) & (chains.lags > 0)):
+            number, found = part[place], chains.survey(place)
+            table.progress.report(f"row {number + 1:,} of {len(table.rows):,} distinct rows")
+            values[number], errors[number] = table.row(number).log_mass(precision.tolerance, rng, found)
+    for number, row in table.one_by_one(np.flatnonzero(np.isinf(errors))):
+        values[number], errors[number] = row.log_mass(precision.tolerance, rng)
     variance_of_sum = np.square(errors * np.bincount(table.owners)).sum() if errors.any() else 0.0
     return LogMasses(values[table.owners], errors[table.owners], float(variance_of_sum))
 
@@ -133,7 +136,7 @@ class _Table:
     def __init__(
         self, model: BoltzmannMachine, rows: np.ndarray, precision: Precision, rng: np.random.Generator, task: str
     ) -> None:
-        self._model, self._precision, self._rng, self._progress = model, precision, rng, Progress(task)
+        self._model, self._precision, self._rng, self.progress = model, precision, rng, Progress(task)
         self.rows, self.owners = rows, np.arange(len(rows))
         # A closed form takes less time than a search for its like.
         if not has_closed_form(model, rows).all():
@@ -145,7 +148,7 @@ class _Table:
 
     def exact_passes(self) -> Iterator[np.ndarray]:
         for start in range(0, len(self.rows), _ROWS_BETWEEN_NOTICES):
-            self._progress.report(f"{start:,} of {len(self.rows):,} distinct rows")
+            self.progress.report(f"{start:,} of {len(self.rows):,} distinct rows")
             yield np.arange(start, min(start + _ROWS_BETWEEN_NOTICES, len(self.rows)))
 
     def chain_passes(
@@ -156,14 +159,17 @@ class _Table:
         if skips_exact_rows and self.exact_work > _WORK_OF_A_PLAN + 100 * model.network.topology.num_links:
             chosen = chosen[np.array([not self._is_exact(number) for number in chosen], bool)]
         for part in passes(chosen, len(model.labels) * BLOCKS_OF_A_ROW * LANES):
-            self._progress.report(f"chains for {done:,} of {len(chosen):,} distinct rows")
+            self.progress.report(f"chains for {done:,} of {len(chosen):,} distinct rows")
             yield part, RowChains(model.network, model.graph.widen(self.rows[part], GAP), model.hints, self._rng)
             done += len(part)
 
     def one_by_one(self, chosen: np.ndarray) -> Iterator[tuple[int, Row]]:
         for done, number in enumerate(chosen):
-            self._progress.report(f"{done:,} of the {len(chosen):,} distinct rows that need more care")
-            yield number, Row(self._model, self._widened(number), self._precision.effort, self.exact_work)
+            self.progress.report(f"{done:,} of the {len(chosen):,} distinct rows that need more care")
+            yield number, self.row(number)
+
+    def row(self, number: int) -> Row:
+        return Row(self._model, self._widened(number), self._precision.effort, self.exact_work)
 
     def _is_exact(self, number: int) -> bool:
         network = self._model.network.clamped(self._widened(number)).without_idle_links()

@@ -35,7 +35,7 @@ def complete(
         data: Rows of its visible units, with NaN for gaps.
         draw: Give each row's gaps one joint draw, in place of their chances.
         seed: Fixes the result, where it is not exact.
-        tolerance: Twice the standard error that each chance is to have, however many rows there are.
+        tolerance: The largest standard error of a chance, however many rows there are. Half of it is aimed for.
         effort: The most work for a hard row; 1 is some seconds.
 
     Returns:
@@ -68,7 +68,7 @@ def encode(
         model: A machine with hidden units.
         data: Rows of its visible units, with NaN for gaps.
         seed: Fixes the result, where it is not exact.
-        tolerance: Twice the standard error that each chance is to have, however many rows there are.
+        tolerance: The largest standard error of a chance, however many rows there are. Half of it is aimed for.
         effort: The most work for a hard row; 1 is some seconds.
 
     Returns:
@@ -103,7 +103,7 @@ def classify(
         data: Rows of its visible units. Whatever they hold for `labels` is ignored.
         labels: The visible units that stand for the classes. For a single one, the result is P(on).
         seed: Fixes the result, where it is not exact.
-        tolerance: Twice the standard error that each chance is to have, however many rows there are.
+        tolerance: The largest standard error of a chance, however many rows there are. Half of it is aimed for.
         effort: The most work for a hard row; 1 is some seconds.
 
     Returns:

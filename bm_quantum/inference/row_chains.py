@@ -7,7 +7,7 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.bridge import cross_rows
-from bm_quantum.samplers.equilibrium import LAGS_TO_A_READ
+from bm_quantum.samplers.equilibrium import LAGS_TO_A_READ, LONGEST_LAG_OF_ONE_MODE, Survey
 from bm_quantum.samplers.mixture import mean_field_biases
 from bm_quantum.samplers.rounds import sweep_time
 from bm_quantum.samplers.scouts import send_scouts, sweeps_to_forget
@@ -18,7 +18,7 @@ _LONGEST_LAGS, _WORK_OF_A_LAG = (256, 2048), 1e7
 # A row that is still short of its tolerance after this many is left for methods that take more care.
 _MOST_READINGS, _MOST_BRIDGES = 512, 64
 _FIRST_READINGS = 2
-_ISLAND_SIZE, _STRIDE = 8, 0.15
+_ISLAND_SIZE, _STRIDE = 8, 0.3
 
 
 class RowChains:
@@ -64,9 +64,9 @@ class RowChains:
         return result, errors
 
     def log_masses(self, stderr: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's log Σ exp(−E), and its standard error as in `chances`."""
+        """Each row's log Σ exp(−E), and its standard error as in `chances`. Only rows with one mode get them."""
         values, errors = np.full(len(self._rows), np.nan), np.full(len(self._rows), np.inf)
-        rows = np.flatnonzero(self.lags)
+        rows = np.flatnonzero((self.lags > 0) & (self.lags <= LONGEST_LAG_OF_ONE_MODE))
         if not len(rows):
             return values, errors
         owners = np.repeat(np.arange(len(rows)), BLOCKS_OF_A_ROW * LANES)
@@ -95,6 +95,10 @@ class RowChains:
         free = bits.pack(self._rows[owners] < 0)
         gibbs.sweep(self._network, states, self._rng, LAGS_TO_A_READ * self.lags[owners].max(initial=0), free=free)
         return bits.unpack(states, len(owners))
+
+    def survey(self, row: int) -> Survey:
+        """One row's chains, over its unknown units alone."""
+        return Survey(self._states[row].compress(self._rows[row] < 0, axis=1), int(self.lags[row]))
 
     def _sweep(self, rows: np.ndarray, num_sweeps: int) -> np.ndarray:
         """Advance these rows' chains, and return their packed states."""

@@ -14,6 +14,7 @@ from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.progress import Progress
 from bm_quantum.samplers.exact import ExactMethod, exact_method
+from bm_quantum.samplers.modes import Hints, find_modes, one_mode
 from bm_quantum.samplers.parts import Part, independent_parts, side_by_side
 from bm_quantum.samplers.precision import precision_of
 from bm_quantum.samplers.rounds import Goal, Result, Runner, run_easy_rounds, run_rounds, sweep_time
@@ -29,6 +30,8 @@ _MOST_HINT_BLOCKS, _MOST_HINT_VALUES = 16, 2**25
 _SHORTEST_TEST, _LONGEST_TEST, _WORK_OF_A_TEST = 32, 128, 3e8
 # The test of forgetting passes a correlation of up to about 0.3, of which this many lags more leave nothing.
 LAGS_TO_A_READ = 4
+# Slower chains may be crossing between modes, and a bridge from their overall means then has long-tailed weights.
+LONGEST_LAG_OF_ONE_MODE = 16
 # However few reads are wanted, their distribution is only as right as the population that they are picked from.
 _SMALLEST_EFFECTIVE_SIZE = 1000
 # About what a draw takes, when the number of them is planned.
@@ -100,12 +103,17 @@ def draw_after(found: Survey, network: Network, num_reads: int, rng: np.random.G
     return _described(states, num_reads, population.worth_of(num_reads), **facts, families=population.effective_size)
 
 
-def log_partition(network: Network, tolerance: float, rng: np.random.Generator, request: Request) -> LogPartition:
-    """With a standard error of at most `tolerance`, unless the effort runs out; 0 if it is exact."""
+def log_partition(
+    network: Network, tolerance: float, rng: np.random.Generator, request: Request, found: Survey | None = None
+) -> LogPartition:
+    """With a standard error of at most `tolerance`, unless the effort runs out; 0 if it is exact.
+
+    A caller that has made a survey gives it as `found`.
+    """
     network = network.without_idle_links()
     if method := exact_method(network, request.most_exact_work, only_log_z=True):
         return LogPartition(method.log_partition(), 0.0)
-    found = survey(network, request.hints, rng)
+    found = found or survey(network, request.hints, rng)
     parts = [] if found.lag else independent_parts(network)
     if len(parts) > 1:
         shares = _shares_of(parts)
@@ -146,7 +154,10 @@ def _populate(runner: Runner, found: Survey, goal: Goal) -> Result:
     """A weighted population that meets the goal, or else the best that its work allows."""
     network, rng = runner.network, runner.rng
     if found.lag:
-        return run_easy_rounds(runner, bits.means(found.states), goal)
+        if found.lag <= LONGEST_LAG_OF_ONE_MODE:
+            return run_easy_rounds(runner, one_mode(bits.means(found.states)), goal)
+        shares = np.full(len(found.states) * LANES, 1 / (len(found.states) * LANES))
+        return run_easy_rounds(runner, find_modes(network, Hints.of(network, found.states, shares)), goal)
     # The network is hard, so more scouts are now worth their time.
     scouts = np.concatenate([found.states, scout_whole(network, _SCOUT_BLOCKS, rng)])
     most_blocks = max(_FEWEST_SCOUT_BLOCKS, _MOST_HINT_VALUES // (LANES * network.num_units))

@@ -136,13 +136,13 @@ def _first_route(name: str, network: Network, goal: Goal) -> _Route:
     return _Route(name, stride, most_work=_SHARE_OF_A_FIRST_RUN * goal.most_work)
 
 
-def run_easy_rounds(runner: Runner, means: np.ndarray, goal: Goal) -> Result:
-    """For a network whose chains mix, so that independent units with these `means` are a safe start."""
-    route, modes = _first_route("annealed", runner.network, goal), one_mode(means)
+def run_easy_rounds(runner: Runner, modes: Modes, goal: Goal) -> Result:
+    """For a network whose chains mix, so that the `modes` which they show are all that there are."""
+    route = _first_route("hints", runner.network, goal)
     while True:
         before, earlier = runner.work, route.latest
         route.latest = route.run(runner, modes, modes.islands_needed)
-        route.work = runner.work - before
+        route.work, route.num_blocks = runner.work - before, len(route.latest.states)
         population = _cross_examined(route.latest, [], earlier)
         growth = _growth(runner, goal, population, route.work, is_first=earlier is None)
         if not growth:

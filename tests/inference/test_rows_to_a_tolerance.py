@@ -43,13 +43,13 @@ def test_chains_meet_the_tolerance(shape, scale, tolerance, no_exact_sums):
     score = bmq.log_likelihood(model, rows, **options)
     assert not score.exact
     assert score.value == pytest.approx(oracle.log_likelihoods(model, rows).mean(), abs=4 * score.stderr)
-    for errors in (
-        score.per_row - oracle.log_likelihoods(model, rows),
-        bmq.complete(model, rows, **options) - expected[:, :7],
-        bmq.encode(model, rows, **options) - expected[:, 7:],
+    for errors, stderr in (
+        (score.per_row - oracle.log_likelihoods(model, rows), tolerance),
+        (bmq.complete(model, rows, **options) - expected[:, :7], tolerance / 2),
+        (bmq.encode(model, rows, **options) - expected[:, 7:], tolerance / 2),
     ):
-        assert 0 < np.abs(errors).max() < 2 * tolerance
-        assert np.sqrt(np.mean(errors**2)) < tolerance / 2 * (1 + 3 / np.sqrt(2 * 25))
+        assert 0 < np.abs(errors).max() < 4 * stderr
+        assert np.sqrt(np.mean(errors**2)) < stderr * (1 + 3 / np.sqrt(2 * 25))
 
 
 def test_classes_meet_the_tolerance(no_exact_sums):

@@ -9,7 +9,7 @@ from processes import python
 
 REFUSALS = """
 import resource, sys, numpy as np, bm_quantum as bmq
-Machine, small = bmq.BoltzmannMachine, bmq.BoltzmannMachine.fully_connected(100)
+Machine, small = bmq.BoltzmannMachine, bmq.BoltzmannMachine(np.zeros(100), 1 - np.eye(100))
 bmq.sample(small, num_sweeps=1), bmq.read_data, bmq.log_partition, bmq.fit
 with open("/proc/self/statm") as status:
     in_use = int(status.read().split()[0]) * resource.getpagesize()
