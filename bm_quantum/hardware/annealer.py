@@ -28,7 +28,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
 from bm_quantum.model.conversions import from_bqm
 from bm_quantum.samplers.local import Capabilities
-from bm_quantum.samplers.samplesets import Draws, make_sampleset
+from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_states
 from bm_quantum.storage import PathLike
 
 __all__ = ["Annealer"]
@@ -40,6 +40,7 @@ DEFAULT_REFINE_SWEEPS = 16
 DEFAULT_TIMEOUT = 600.0
 _MOST_GRAPH_CHANGES = 5
 _SPARE_RANGE = 0.9
+_OPTIONS_OF_THE_BRIDGE = ("bridge", "effort", "hints")
 
 logger = logging.getLogger("bm_quantum")
 
@@ -119,7 +120,7 @@ class Annealer(dimod.Sampler):
     @property
     def parameters(self) -> dict[str, list[str]]:
         passed_on = sorted(self.device.parameters - MANAGED_PARAMETERS.keys())
-        return {name: [] for name in ("num_reads", "seed", "top_up", "bridge", "effort", *passed_on)}
+        return {name: [] for name in ("num_reads", "seed", "top_up", *_OPTIONS_OF_THE_BRIDGE, *passed_on)}
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -145,6 +146,7 @@ class Annealer(dimod.Sampler):
         top_up: bool = True,
         bridge: bool = True,
         effort: float = 1.0,
+        hints: Any = None,
         **parameters: Any,
     ) -> dimod.SampleSet:
         """Draw `num_reads` states, or refuse before anything is spent.
@@ -156,6 +158,7 @@ class Annealer(dimod.Sampler):
             top_up: False fixes the price: there is no pilot job, and fewer rows come back where chains broke.
             bridge: False stops at `refine_sweeps`, which leaves modes with the weights that the device gave them.
             effort: The most local work to spend on the bridge; 1 is about a minute on two cores.
+            hints: States, in any form that dimod takes, in modes that the device may miss. They serve the bridge.
             parameters: Passed to the solver.
 
         Returns:
@@ -171,6 +174,7 @@ class Annealer(dimod.Sampler):
         """
         labels, network, offset = from_bqm(bqm)
         effort = check_number("effort", effort, positive=True)
+        hint_rows = None if hints is None else read_states("hints", hints, labels)
         request, rng = self._request(network, labels, num_reads, top_up, parameters), random_generator(seed)
         if not labels:
             draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
@@ -193,7 +197,7 @@ class Annealer(dimod.Sampler):
         raw = Draws(states, len(rows), info)
         draws = refined(network, raw, request.heat, self.refine_sweeps, rng)
         if bridge and self.refine_sweeps:
-            draws = bridged(network, raw, draws, effort, rng)
+            draws = bridged(network, raw, draws, hint_rows, effort, rng)
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
 
     def dry_run(
@@ -256,7 +260,7 @@ class Annealer(dimod.Sampler):
         self, network: Network, labels: Any, num_reads: int, top_up: bool, parameters: dict[str, Any]
     ) -> Request:
         # A quote may be given the options of `sample`, of which these cost the QPU nothing.
-        parameters = {name: value for name, value in parameters.items() if name not in ("bridge", "effort")}
+        parameters = {name: value for name, value in parameters.items() if name not in _OPTIONS_OF_THE_BRIDGE}
         parameters = checked_parameters(self.device, self._defaults | parameters)
         reads = check_reads(num_reads, network.num_units)
         return Request(self._station, network, labels, reads, parameters, top_up, self.refine_sweeps > 0)

@@ -15,7 +15,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.progress import Progress
 from bm_quantum.samplers.modes import Hints, find_modes
 from bm_quantum.samplers.precision import worth_beside
-from bm_quantum.samplers.rounds import Runner, sweep_time
+from bm_quantum.samplers.runner import Runner, sweep_time
 from bm_quantum.samplers.samplesets import Draws
 
 _NUM_BLOCKS = 16
@@ -55,7 +55,7 @@ def _sweeps_needed(
         return is_as_low and worth_beside(bits.means(states), len(energies), draws) >= least_worth
 
     needed = next((sweeps for sweeps, states in _swept(network, starts, most_sweeps, rng) if matches(states)), None)
-    if draws.info["start"] in ("hints", "annealed"):
+    if draws.info["start"] not in ("mixed", "reads"):
         bridges = _bridged(network, starts, most_sweeps if needed is None else needed - 1, rng)
         needed = next((sweeps for sweeps, states in bridges if matches(states)), needed)
     return needed

@@ -12,6 +12,7 @@ from bm_quantum.samplers import equilibrium
 from bm_quantum.samplers.chains import GibbsSampler
 from bm_quantum.samplers.precision import is_imprecise, precision_of, warn_if_imprecise, worth_beside
 from bm_quantum.samplers.samplesets import Draws
+from bm_quantum.samplers.survey import MOST_HINT_BLOCKS, survey
 
 _FEWEST_CHAINS_TO_COOL = 2048
 # A bridge is given up once it would take this many times the effort that is left.
@@ -32,11 +33,19 @@ def refined(network: Network, raw: Draws, heat: float, num_sweeps: int, rng: np.
     return Draws(states, raw.num_reads, raw.info | {"refine_sweeps": num_sweeps, "cooling_sweeps": cooling_sweeps})
 
 
-def bridged(network: Network, raw: Draws, swept: Draws, effort: float, rng: np.random.Generator) -> Draws:
-    """Draws with the right weights of modes, with the `swept` reads as hints; or those, where no bridge reaches."""
+def bridged(
+    network: Network, raw: Draws, swept: Draws, other_hints: np.ndarray | None, effort: float, rng: np.random.Generator
+) -> Draws:
+    """Draws with the right weights of modes, with the `swept` reads as hints; or those, where no bridge reaches.
+
+    `other_hints` are 0/1 rows.
+    """
     num_reads = raw.num_reads
     hints = bits.repeated(swept.states, num_reads, len(swept.states))
-    found = equilibrium.survey(network, hints, rng, num_reads)
+    if other_hints is not None:
+        others = bits.repeated(bits.pack(other_hints), len(other_hints), bits.count_blocks(len(other_hints)))
+        hints = np.concatenate([bits.some_blocks(own, MOST_HINT_BLOCKS // 2) for own in (hints, others)])
+    found = survey(network, hints, rng, num_reads)
     if found.lag:
         # Chains mix, so the reads themselves become draws.
         more_sweeps = max(0, found.sweeps_to_a_read - swept.info["refine_sweeps"])

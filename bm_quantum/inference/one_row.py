@@ -8,6 +8,7 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers import equilibrium
 from bm_quantum.samplers.precision import is_imprecise
+from bm_quantum.samplers.survey import Survey
 
 # A hard row's bridges take about this much, and may take some seconds.
 _WORK_OF_BRIDGES, _EFFORT_OF_A_ROW = 3e8, 0.1
@@ -28,9 +29,7 @@ class Row:
         exact_work = max(most_exact_work, _WORK_OF_BRIDGES)
         self._request = equilibrium.Request(hints, _EFFORT_OF_A_ROW * effort, most_exact_work=exact_work)
 
-    def log_mass(
-        self, stderr: float, rng: np.random.Generator, found: equilibrium.Survey | None = None
-    ) -> tuple[float, float]:
+    def log_mass(self, stderr: float, rng: np.random.Generator, found: Survey | None = None) -> tuple[float, float]:
         """log Σ exp(−E) without the offset, and its standard error. `found` is a survey of its unknown units."""
         known_energy = gibbs.energies(self._model.network, bits.pack(self._row[None]))[0]
         value, error = equilibrium.log_partition(self._network, stderr, rng, self._request, found)

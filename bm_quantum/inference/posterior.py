@@ -78,7 +78,7 @@ def log_masses(model: BoltzmannMachine, rows: np.ndarray, precision: Precision, 
     errors[left] = np.inf
     for part, chains in table.chain_passes(left):
         values[part], errors[part] = chains.log_masses(precision.stderr)
-        for place in np.flatnonzero((errors[part] > precision.tolerance) & (chains.lags > 0)):
+        for place in np.flatnonzero((errors[part] > precision.tolerance) & (chains.lags > 0)).tolist():
             number, found = part[place], chains.survey(place)
             table.progress.report(f"row {number + 1:,} of {len(table.rows):,} distinct rows")
             values[number], errors[number] = table.row(number).log_mass(precision.tolerance, rng, found)

@@ -7,10 +7,11 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.bridge import cross_rows
-from bm_quantum.samplers.equilibrium import LAGS_TO_A_READ, LONGEST_LAG_OF_ONE_MODE, Survey
+from bm_quantum.samplers.equilibrium import LONGEST_LAG_OF_ONE_MODE
 from bm_quantum.samplers.mixture import mean_field_biases
-from bm_quantum.samplers.rounds import sweep_time
+from bm_quantum.samplers.runner import sweep_time
 from bm_quantum.samplers.scouts import send_scouts, sweeps_to_forget
+from bm_quantum.samplers.survey import LAGS_TO_A_READ, Survey
 
 BLOCKS_OF_A_ROW = 4
 # Chains that need more sweeps than this to forget take longer than the bridges of a row on its own.

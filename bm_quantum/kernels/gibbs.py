@@ -26,6 +26,9 @@ from bm_quantum.kernels.tiles import (
 NONE_CLAMPED = np.zeros((0, 0), np.uint64)
 NO_COMPONENTS = np.zeros(0, np.uint32)
 _HALF = LANES // 2
+# This many multiples of the step, each within ±8, add up within the 24 bits of a float32. Rounding errors would not
+# cancel where many units have one bias, and would move log Z by 0.01 at a thousand units.
+_TERMS_OF_AN_EXACT_SUM, _EXACT_STEP = 512, 2.0**-12
 
 
 def sweep(
@@ -97,17 +100,22 @@ def energies(network: Network, states: np.ndarray) -> np.ndarray:
     return result
 
 
+def rounded(coefficients: np.ndarray) -> np.ndarray:
+    """The nearest float32 values, for coefficients within ±8, whose linear sums have no rounding error."""
+    return (np.round(coefficients / _EXACT_STEP) * _EXACT_STEP).astype(np.float32)
+
+
 def linear_sums(coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Σ coefficient · bit over the units, for each row of `coefficients` and each chain, to float32's precision."""
+    """Σ coefficient · bit over the units, for each row of `coefficients` and each chain. It is exact if they are `rounded`."""
     prescaled = np.multiply(coefficients, SINGLE_PRESCALE, dtype=np.float32, order="C")
-    result = np.empty((len(coefficients), len(states) * LANES), np.float32)
+    result = np.zeros((len(coefficients), len(states) * LANES))
     spread(lambda a, b: _linear_sums(prescaled[a:b], states, result[a:b]), len(coefficients), states.size)
     return result
 
 
 def own_linear_sums(base: np.ndarray, components: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Σ bias · bit for each chain, with its own column of `base` as in `sweep`, to float32's precision."""
-    result = np.empty(len(states) * LANES, np.float32)
+    """Σ bias · bit for each chain, with its own column of `base` as in `sweep`. It is exact if that is `rounded`."""
+    result = np.zeros(len(states) * LANES)
 
     def task(a: int, b: int) -> None:
         _own_linear_sums(base, components[a * LANES :], states[a:b], result[a * LANES :])
@@ -222,22 +230,30 @@ def _energies(
 
 @kernel
 def _linear_sums(prescaled: np.ndarray, states: np.ndarray, result: np.ndarray) -> None:
+    part = np.empty(LANES, np.float32)
     for row in range(len(prescaled)):
         for block in range(len(states)):
-            total = lanes.splat(np.float32(0))
-            for unit in range(states.shape[1]):
-                total = lanes.add_where(total, prescaled[row, unit], states[block, unit])
-            lanes.store(result, row * result.shape[1] + block * LANES, lanes.unscaled(total))
+            for first in range(0, states.shape[1], _TERMS_OF_AN_EXACT_SUM):
+                total = lanes.splat(np.float32(0))
+                for unit in range(first, min(first + _TERMS_OF_AN_EXACT_SUM, states.shape[1])):
+                    total = lanes.add_where(total, prescaled[row, unit], states[block, unit])
+                lanes.store(part, 0, lanes.unscaled(total))
+                for chain in range(LANES):
+                    result[row, block * LANES + chain] += part[chain]
 
 
 @kernel
 def _own_linear_sums(base: np.ndarray, components: np.ndarray, states: np.ndarray, result: np.ndarray) -> None:
+    part = np.empty(LANES, np.float32)
     for block in range(len(states)):
-        total = lanes.splat(np.float32(0))
-        for unit in range(states.shape[1]):
-            own_base = lanes.gather(base, unit * base.shape[1], components, block * LANES)
-            total = lanes.add(total, lanes.choose(states[block, unit], own_base, 0.0))
-        lanes.store(result, block * LANES, total)
+        for first in range(0, states.shape[1], _TERMS_OF_AN_EXACT_SUM):
+            total = lanes.splat(np.float32(0))
+            for unit in range(first, min(first + _TERMS_OF_AN_EXACT_SUM, states.shape[1])):
+                own_base = lanes.gather(base, unit * base.shape[1], components, block * LANES)
+                total = lanes.add(total, lanes.choose(states[block, unit], own_base, 0.0))
+            lanes.store(part, 0, total)
+            for chain in range(LANES):
+                result[block * LANES + chain] += part[chain]
 
 
 @kernel

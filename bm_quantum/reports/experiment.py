@@ -178,6 +178,15 @@ def _interval(values: pd.Series) -> tuple[float, float]:
     return values.mean(), stdtrit(count - 1, 0.975) * values.std() / np.sqrt(count) if count > 1 else 0.0
 
 
+def _verdicts(trials: pd.DataFrame) -> str:
+    notes = [f"{trials.passed.eq(True).sum()}/{len(trials)}"]
+    if undecided := trials.passed.isna().sum():
+        notes.append(f"{undecided} with no verdict")
+    if "replaced" in trials and (replaced := trials.replaced.eq(True).sum()):
+        notes.append(f"{replaced} drawn by gibbs instead")
+    return ", ".join(notes)
+
+
 def _summary(done: pd.DataFrame) -> str:
     def cell(values: pd.Series) -> str:
         mean, half = _interval(values)
@@ -188,7 +197,7 @@ def _summary(done: pd.DataFrame) -> str:
     rows = [
         [problem, sampler, *("–" if pd.isna(value) else f"{value:g}" for value in values)]
         + [cell(part[name]) for name in figures]
-        + ([f"{part.passed.sum()}/{len(part)}"] if "passed" in done else [])
+        + ([_verdicts(part)] if "passed" in done else [])
         for (problem, sampler, *values), part in done.groupby(
             ["problem", "sampler", *settings], sort=False, dropna=False
         )

@@ -51,7 +51,7 @@ def _audit(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
     model, (sampling, auditing) = trial.problem.model, np.random.default_rng([trial.seed, 1]).spawn(2)
     if trial.is_metered:
         # A bridge makes any device's reads right, and would leave the experiment nothing to measure.
-        source = replace(source, options={"bridge": False})
+        source = replace(source, options={"bridge": False} | source.options)
     with source.meter.recording(folder) if source.meter and folder else nullcontext():
         began = time.perf_counter()
         sampleset = sample(model, source, num_reads=trial.settings["reads"], seed=sampling)

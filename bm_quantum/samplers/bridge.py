@@ -123,7 +123,7 @@ def _follow_rows(
     gibbs.sweep(network, states, rng, beta=0.0, free=free, base=biases, components=owners)
     path = _RowPath(network, biases, owners, free, rng)
     run = follow(path, states, rng, populations=len(owners) // island_size, **limits)
-    return run, (np.logaddexp(0, biases) * is_unknown).sum(axis=0, dtype=np.float64)
+    return run, (np.log1p(np.exp(biases, dtype=np.float64)) * is_unknown).sum(axis=0)
 
 
 def copies_of_rows(

@@ -1,7 +1,7 @@
 """Draws and log Z by default, for every caller: the cheapest way that can be trusted, and its precision.
 
-In order: an exact method; plain chains, if scouts forget their starts; each independent part by itself; and rounds
-of bridges that must agree.
+In order: an exact method; plain chains, if scouts forget their starts; each independent part by itself; chains with
+moves that cross constraints, if they then forget; and rounds of bridges that must agree.
 """
 
 import math
@@ -9,27 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.progress import Progress
 from bm_quantum.samplers.exact import ExactMethod, exact_method
 from bm_quantum.samplers.modes import Hints, find_modes, one_mode
+from bm_quantum.samplers.moves import advance
 from bm_quantum.samplers.parts import Part, independent_parts, side_by_side
 from bm_quantum.samplers.precision import precision_of
-from bm_quantum.samplers.rounds import Goal, Result, Runner, run_easy_rounds, run_rounds, sweep_time
+from bm_quantum.samplers.rounds import Goal, Result, run_easy_rounds, run_rounds
+from bm_quantum.samplers.runner import Runner, sweep_time
 from bm_quantum.samplers.samplesets import Draws
-from bm_quantum.samplers.scouts import scout_whole, sweeps_to_forget
+from bm_quantum.samplers.survey import Survey, deeper_survey, survey
 
 # At an effort of 1, which is about a minute on two cores.
 MOST_WORK = 1e11
 # Exact draws come before scouts if they take no longer.
 _WORK_OF_QUICK_EXACT_DRAWS = 5e7
-_FEWEST_SCOUT_BLOCKS, _SCOUT_BLOCKS, _WORK_OF_A_SWEEP_OF_SCOUTS = 4, 16, 1.5e6
-_MOST_HINT_BLOCKS, _MOST_HINT_VALUES = 16, 2**25
-_SHORTEST_TEST, _LONGEST_TEST, _WORK_OF_A_TEST = 32, 128, 3e8
-# The test of forgetting passes a correlation of up to about 0.3, of which this many lags more leave nothing.
-LAGS_TO_A_READ = 4
 # Slower chains may be crossing between modes, and a bridge from their overall means then has long-tailed weights.
 LONGEST_LAG_OF_ONE_MODE = 16
 # However few reads are wanted, their distribution is only as right as the population that they are picked from.
@@ -58,17 +55,6 @@ class Request(NamedTuple):
         return self._replace(hints=hints, effort=self.effort * share)
 
 
-class Survey(NamedTuple):
-    """The scouts and hints, once swept, and the sweeps in which they forget their starts: 0 if they do not."""
-
-    states: np.ndarray
-    lag: int
-
-    @property
-    def sweeps_to_a_read(self) -> int:
-        return LAGS_TO_A_READ * self.lag
-
-
 class LogPartition(NamedTuple):
     value: float
     stderr: float
@@ -85,19 +71,20 @@ def draw(network: Network, num_reads: int, rng: np.random.Generator, request: Re
 def draw_after(found: Survey, network: Network, num_reads: int, rng: np.random.Generator, request: Request) -> Draws:
     """As `draw`, once the survey is made."""
     if found.lag:
-        states = found.states[np.arange(bits.count_blocks(num_reads)) % len(found.states)]
-        gibbs.sweep(network, states, rng, found.sweeps_to_a_read)
-        return _described(states, num_reads, num_reads, start="mixed", num_sweeps=found.sweeps_to_a_read)
+        return _draw_from_chains(network, found, num_reads, rng)
     if method := exact_method(network, request.most_exact_work):
         return _draw_exactly(method, num_reads, rng)
     parts = independent_parts(network)
     if len(parts) > 1:
         return _draw_by_parts(parts, num_reads, rng, request)
+    found = deeper_survey(network, found, rng, tests_moves=True)
+    if found.lag:
+        return _draw_from_chains(network, found, num_reads, rng)
 
     effective_size = max(num_reads, _SMALLEST_EFFECTIVE_SIZE)
     goal = Goal(MOST_WORK * request.effort, effective_size=effective_size, patience=request.patience)
-    runner = Runner(network, rng, Progress("Sampling"))
-    population, start = _populate(runner, found, goal)
+    runner = Runner(network, rng, Progress("Sampling"), found.moves)
+    population, start = run_rounds(runner, found.states, goal)
     states = runner.loosened(population.pick(num_reads, rng))
     facts = {"start": start, "num_sweeps": population.num_sweeps}
     return _described(states, num_reads, population.worth_of(num_reads), **facts, families=population.effective_size)
@@ -124,7 +111,7 @@ def log_partition(
         values, stderrs = zip(*estimates, strict=True)
         return LogPartition(math.fsum(values), math.hypot(*stderrs))
     goal = Goal(MOST_WORK * request.effort, stderr=tolerance)
-    population = _populate(Runner(network, rng, Progress("Estimating log Z")), found, goal).population
+    population = _populate(network, found, goal, rng).population
     return LogPartition(population.log_z, population.stderr)
 
 
@@ -140,28 +127,26 @@ def means(network: Network, stderr: float, rng: np.random.Generator, request: Re
     return bits.means(drawn.states, num_reads), drawn.info["moment_error"]
 
 
-def survey(network: Network, hints: np.ndarray | None, rng: np.random.Generator, num_reads: int = 1) -> Survey:
-    """Send scouts, as many as are cheap beside the reads that are wanted, and see whether they and the hints mix."""
-    affordable = max(bits.count_blocks(num_reads), _WORK_OF_A_SWEEP_OF_SCOUTS / network.topology.sweep_work)
-    states = scout_whole(network, int(np.clip(affordable, _FEWEST_SCOUT_BLOCKS, _SCOUT_BLOCKS)), rng)
-    if hints is not None:
-        states = np.concatenate([states, bits.some_blocks(hints, _MOST_HINT_BLOCKS)])
-    longest_lag = np.clip(_WORK_OF_A_TEST / (len(states) * sweep_time(network)), _SHORTEST_TEST, _LONGEST_TEST)
-    return Survey(states, int(sweeps_to_forget(network, states, rng, longest_lag)[0]))
-
-
-def _populate(runner: Runner, found: Survey, goal: Goal) -> Result:
+def _populate(network: Network, found: Survey, goal: Goal, rng: np.random.Generator) -> Result:
     """A weighted population that meets the goal, or else the best that its work allows."""
-    network, rng = runner.network, runner.rng
-    if found.lag:
-        if found.lag <= LONGEST_LAG_OF_ONE_MODE:
-            return run_easy_rounds(runner, one_mode(bits.means(found.states)), goal)
-        shares = np.full(len(found.states) * LANES, 1 / (len(found.states) * LANES))
-        return run_easy_rounds(runner, find_modes(network, Hints.of(network, found.states, shares)), goal)
-    # The network is hard, so more scouts are now worth their time.
-    scouts = np.concatenate([found.states, scout_whole(network, _SCOUT_BLOCKS, rng)])
-    most_blocks = max(_FEWEST_SCOUT_BLOCKS, _MOST_HINT_VALUES // (LANES * network.num_units))
-    return run_rounds(runner, bits.some_blocks(scouts, most_blocks), goal)
+    if not found.lag:
+        found = deeper_survey(network, found, rng, tests_moves=False)
+    runner = Runner(network, rng, Progress("Estimating log Z"), found.moves)
+    if not found.lag:
+        return run_rounds(runner, found.states, goal)
+    if found.lag <= LONGEST_LAG_OF_ONE_MODE:
+        return run_easy_rounds(runner, one_mode(bits.means(found.states)), goal)
+    shares = np.full(len(found.states) * LANES, 1 / (len(found.states) * LANES))
+    return run_easy_rounds(runner, find_modes(network, Hints.of(network, found.states, shares)), goal)
+
+
+def _draw_from_chains(network: Network, found: Survey, num_reads: int, rng: np.random.Generator) -> Draws:
+    states, progress = found.states[np.arange(bits.count_blocks(num_reads)) % len(found.states)], Progress("Sampling")
+    for done in range(found.lag, found.sweeps_to_a_read + 1, found.lag):
+        advance(network, found.moves, states, rng, found.lag)
+        progress.report(f"{done} of {found.sweeps_to_a_read} sweeps")
+    start = "moves" if found.moves else "mixed"
+    return _described(states, num_reads, num_reads, start=start, num_sweeps=found.sweeps_to_a_read)
 
 
 def _draw_exactly(method: ExactMethod, num_reads: int, rng: np.random.Generator) -> Draws:

@@ -12,9 +12,8 @@ from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.limits import MAX_MAGNITUDE, Seed, check_count, check_number, check_reads, random_generator
 from bm_quantum.model.conversions import from_bqm
-from bm_quantum.model.graph import Label
 from bm_quantum.samplers.precision import warn_if_imprecise
-from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_sampleset
+from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_states
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,9 @@ class LocalSampler(dimod.Sampler):
             options["effort"] = check_number("effort", options["effort"], positive=True)
         if hints is not None and self.capabilities.takes_hints:
             options["hints"] = hints
-        starts = _initial_rows(options["initial_states"], labels) if "initial_states" in options else None
+        starts = (
+            read_states("initial_states", options["initial_states"], labels) if "initial_states" in options else None
+        )
         default_reads = 1000 if starts is None else len(starts)
         num_reads = check_reads(default_reads if num_reads is None else num_reads, network.num_units)
         if starts is not None:
@@ -109,17 +110,3 @@ class LocalSampler(dimod.Sampler):
         draws = self.draw(network.scaled(beta), num_reads, rng, **options)
         warn_if_imprecise(draws)
         return draws._replace(info={"sampler": self.name, "beta": beta, **draws.info})
-
-
-def _initial_rows(states: Any, labels: list[Label]) -> np.ndarray:
-    if not isinstance(states, dimod.SampleSet):
-        try:
-            values, names = dimod.as_samples((states, labels) if isinstance(states, np.ndarray) else states)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"initial_states are not samples of this model ({error}).") from error
-        vartype = "SPIN" if (values < 0).any() else "BINARY"
-        states = dimod.SampleSet.from_samples((values, names), vartype, np.zeros(len(values)))
-    rows = np.repeat(*read_sampleset(states, labels), axis=0)
-    if not len(rows):
-        raise InputError("initial_states is empty; give at least one state.")
-    return rows

@@ -28,9 +28,10 @@ class Mixture(NamedTuple):
 
     def log_joints(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each chain's largest log q(component, x), and every component's shortfall from it as (components, chains)."""
-        joints = gibbs.linear_sums(self.biases.T, states) - self.log_norms[:, None]
+        joints = gibbs.linear_sums(self.biases.T, states)
+        joints -= self.log_norms[:, None]
         nearest = joints.max(axis=0)
-        return nearest.astype(np.float64), joints - nearest
+        return nearest, np.subtract(joints, nearest, out=np.empty(joints.shape, np.float32))
 
 
 def independent_biases(means: np.ndarray) -> np.ndarray:
@@ -95,11 +96,11 @@ def mean_field_biases(network: Network, states: np.ndarray, clusters: np.ndarray
 
 
 def _biases_of(means: np.ndarray) -> np.ndarray:
-    return logit(means.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)).astype(np.float32)
+    return gibbs.rounded(logit(means.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)))
 
 
 def _with_shares(biases: np.ndarray, shares: np.ndarray | None = None) -> Mixture:
     """By default, equal ones."""
     log_shares = -math.log(biases.shape[1]) if shares is None else np.log(shares)
-    log_norms = np.log1p(np.exp(biases)).sum(axis=0, dtype=np.float64) - log_shares
-    return Mixture(np.ascontiguousarray(biases), log_norms.astype(np.float32))
+    log_norms = np.log1p(np.exp(biases, dtype=np.float64)).sum(axis=0) - log_shares
+    return Mixture(np.ascontiguousarray(biases), log_norms)

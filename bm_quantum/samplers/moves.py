@@ -84,6 +84,22 @@ class Moves:
         return accepted.sum(axis=0)
 
 
+def advance(
+    network: Network,
+    moves: Moves | None,
+    states: np.ndarray,
+    rng: np.random.Generator,
+    num_sweeps: int,
+    free: np.ndarray = gibbs.NONE_CLAMPED,
+) -> None:
+    """Sweep in place at β = 1, with an offer of any moves before each sweep. Only plain sweeps can clamp units."""
+    if moves is None:
+        return gibbs.sweep(network, states, rng, num_sweeps, free=free)
+    for _ in range(num_sweeps):
+        moves.offer(states, rng)
+        gibbs.sweep(network, states, rng)
+
+
 def find_moves(network: Network, states: np.ndarray, rng: np.random.Generator) -> Moves | None:
     """Sets that some of these packed states accept, if there are any."""
     sets, barriers = _trials(network, states, rng)

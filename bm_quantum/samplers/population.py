@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bm_quantum.kernels import bits
+from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.free_energy import rough_energies
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.annealing import resample
@@ -55,8 +56,9 @@ class Population:
         spreads = np.bincount(strata, (log_masses - mean_logs[strata]) ** 2) / (sizes - 1)
         skewed = np.minimum(spreads * (1 + spreads / 2) / sizes, 4 * spreads) @ np.bincount(strata, shares) ** 2
         unseen = _UNSEEN_CHAINS / (len(states) * LANES)
-        variance = max(float(_variance_of_sum(shares[:, None], strata)[0]), float(skewed)) + unseen**2
-        return cls(states, log_masses, strata, moments, variances, math.sqrt(variance), num_sweeps)
+        variance = max(float(_variance_of_sum(shares[:, None], strata)[0]), float(skewed))
+        stderr = math.hypot(math.sqrt(variance), unseen, _rounding_of_energies(network, states))
+        return cls(states, log_masses, strata, moments, variances, stderr, num_sweeps)
 
     @property
     def log_z(self) -> float:
@@ -118,6 +120,12 @@ def _moments_of_islands(network: Network, states: np.ndarray, num_islands: int) 
     quarters = np.bitwise_count(np.ascontiguousarray(words).view(np.uint16)).reshape(len(words), -1, 4)
     counts = quarters.transpose(0, 2, 1).reshape(num_islands, -1, words.shape[1])
     return counts.sum(axis=1, dtype=np.int32) / (counts.shape[1] * SMALLEST_ISLAND)
+
+
+def _rounding_of_energies(network: Network, states: np.ndarray) -> float:
+    """Weights come from rough energies, whose errors every island shares."""
+    some = bits.take(states, np.arange(LANES) * len(states))
+    return float(np.abs(rough_energies(network, some) - gibbs.energies(network, some)).mean())
 
 
 def _variance_of_sum(terms: np.ndarray, strata: np.ndarray) -> np.ndarray:

@@ -51,3 +51,18 @@ def make_sampleset(
     record = np.recarray(len(rows), fields)
     record["sample"], record["energy"], record["num_occurrences"] = rows, energies, 1
     return dimod.SampleSet(record, labels, draws.info, vartype)
+
+
+def read_states(name: str, states: Any, labels: Sequence[Label]) -> np.ndarray:
+    """The option `name`, which holds states in any form that dimod takes, as 0/1 rows."""
+    if not isinstance(states, dimod.SampleSet):
+        try:
+            values, names = dimod.as_samples((states, labels) if isinstance(states, np.ndarray) else states)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} are not samples of this model ({error}).") from error
+        vartype = "SPIN" if (values < 0).any() else "BINARY"
+        states = dimod.SampleSet.from_samples((values, names), vartype, np.zeros(len(values)))
+    rows = np.repeat(*read_sampleset(states, labels), axis=0)
+    if not len(rows):
+        raise InputError(f"{name} is empty; give at least one state.")
+    return rows

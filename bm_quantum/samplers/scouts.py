@@ -10,6 +10,7 @@ from bm_quantum.kernels.free_energy import leading_units
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.memory import have_forgotten
 from bm_quantum.kernels.network import Network
+from bm_quantum.samplers.moves import Moves, advance
 
 _SWEEPS_HELD, _SWEEPS_FREE = 2, 2
 _SHORTEST_LAG = 2
@@ -57,6 +58,7 @@ def sweeps_to_forget(
     longest_lag: float,
     free: np.ndarray = gibbs.NONE_CLAMPED,
     num_groups: int = 1,
+    moves: Moves | None = None,
 ) -> np.ndarray:
     """Sweep in place for ever longer lags. For each group of blocks, the first over which it forgot, or else 0."""
     lags, lag = np.zeros(num_groups, int), _SHORTEST_LAG
@@ -65,7 +67,7 @@ def sweeps_to_forget(
         waiting = np.flatnonzero(lags == 0)
         blocks = groups[waiting].ravel()
         before, after = states[blocks], states[blocks]
-        gibbs.sweep(network, after, rng, lag, free=free[blocks] if len(free) else free)
+        advance(network, moves, after, rng, lag, free[blocks] if len(free) else free)
         states[blocks] = after
         lags[waiting[have_forgotten(before, after, len(waiting))]] = lag
         lag *= 2

@@ -120,17 +120,27 @@ class Source:
         if self.takes_arrays:
             draws = self.sampler.draw_labelled(network, labels, num_reads, rng, hints, **self.options)
         else:
-            draws = self._draw_through_dimod(network, labels, num_reads, rng, at_most and self.meter is not None)
+            keeps_price = at_most and self.meter is not None
+            draws = self._draw_through_dimod(network, labels, num_reads, rng, keeps_price, hints)
         return draws._replace(info=draws.info | self.provenance)
 
     def _draw_through_dimod(
-        self, network: Network, labels: Sequence[Label], num_reads: int, rng: np.random.Generator, at_most: bool
+        self,
+        network: Network,
+        labels: Sequence[Label],
+        num_reads: int,
+        rng: np.random.Generator,
+        at_most: bool,
+        hints: np.ndarray | None,
     ) -> Draws:
         accepted = {*(self.sampler.parameters or ()), *inspect.signature(self.sampler.sample).parameters}
         wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}
         options: dict[str, Any] = {name: value for name, value in wanted.items() if name in accepted}
         if at_most:
             options |= {"top_up": False, "bridge": False}
+        # A composite over the annealer may change the variables, and the hints would no longer fit.
+        if hints is not None and "hints" in accepted and self.sampler is self.meter:
+            options["hints"] = (bits.unpack(hints), list(labels))
         if {"beta_range", "proposal_acceptance_criteria"} <= accepted and "Hd_field" not in accepted:
             # Neal under a composite, whose defaults would look for ground states.
             options |= {"beta_range": (0.01, 1.0), "proposal_acceptance_criteria": "Gibbs"}

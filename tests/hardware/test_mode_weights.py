@@ -11,6 +11,8 @@ from scipy.special import gammaln, softmax
 
 import bm_quantum as bmq
 from bm_quantum import BoltzmannMachine as Machine
+from bm_quantum.hardware import refinement
+from bm_quantum.samplers.survey import survey
 
 pytestmark = pytest.mark.filterwarnings("error::bm_quantum.errors.QualityWarning")
 
@@ -90,3 +92,17 @@ def test_a_glass_that_no_bridge_reaches_keeps_its_reads_and_says_so():
     assert (samples.record.sample == refined.record.sample).all()
     assert samples.info["start"] == "reads"
     assert samples.info["moment_error"] > 0.05
+
+
+def test_a_models_own_hints_reach_the_bridge(monkeypatch):
+    model, _, mean = ferromagnet(40, -0.2, -0.01)
+    annealer = bmq.Annealer(Scripted(bmq.GibbsSampler(), 40))
+    seen = []
+    monkeypatch.setattr(refinement, "survey", lambda *arguments: seen.append(arguments[1]) or survey(*arguments))
+    marked = np.arange(40, dtype=np.uint64)[None]
+    assert oracle.has_means(bmq.sample(model.with_hints(marked), annealer, seed=0), np.full(40, mean))
+    assert (seen[0][-1] == marked).all()
+    spent = annealer.spent
+    with pytest.raises(bmq.InputError, match="hints"):
+        annealer.sample(model.to_bqm(), hints=np.zeros((2, 3)))
+    assert annealer.spent == spent

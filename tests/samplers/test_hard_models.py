@@ -134,3 +134,9 @@ def test_every_default_result_states_its_precision(model, num_reads):
     info = json.loads(json.dumps(bmq.sample(model, num_reads=num_reads, seed=0).info))
     assert 0.8 * num_reads < info["effective_reads"] <= num_reads
     assert info["moment_error"] == pytest.approx(0.5 / np.sqrt(num_reads), rel=0.15)
+
+
+def test_rounding_does_not_add_up_over_thousands_of_like_units():
+    log_z = bmq.log_partition(Machine(np.full(6000, 4.3), {}), method="annealing", seed=0)
+    assert log_z.value == pytest.approx(6000 * np.logaddexp(0, 4.3), abs=4 * log_z.stderr)
+    assert log_z.stderr < 0.005
