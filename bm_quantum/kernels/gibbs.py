@@ -106,7 +106,7 @@ def rounded(coefficients: np.ndarray) -> np.ndarray:
 
 
 def linear_sums(coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Σ coefficient · bit over the units, for each row of `coefficients` and each chain. It is exact if they are `rounded`."""
+    """Σ coefficient · bit, for each row of `coefficients` and each chain; exact if they are `rounded`."""
     prescaled = np.multiply(coefficients, SINGLE_PRESCALE, dtype=np.float32, order="C")
     result = np.zeros((len(coefficients), len(states) * LANES))
     spread(lambda a, b: _linear_sums(prescaled[a:b], states, result[a:b]), len(coefficients), states.size)

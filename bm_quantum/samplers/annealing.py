@@ -111,6 +111,7 @@ def follow(
     populations: int = 1,
     longest_step: float = 1.0,
     most_steps: float = math.inf,
+    unhurried_steps: float = math.inf,
     on_step: Callable[[float], None] | None = None,
 ) -> Annealed:
     """Take `states`, in equilibrium at t = `start`, to t = 1.
@@ -120,6 +121,8 @@ def follow(
         populations: The blocks form this many equal populations, which never exchange chains.
         longest_step: The most that t may rise by at once.
         most_steps: Steps are lengthened beyond the stride where they would otherwise be more than this.
+        unhurried_steps: After these, the stride doubles with each quarter as many more. Unlike even steps, that
+            keeps the short ones that a strong penalty needs.
         on_step: Is told each new t.
     """
     shape = (populations, len(states) * LANES // populations)
@@ -132,7 +135,8 @@ def follow(
         rest_of_the_way = (log_density(1.0) - now).reshape(shape)
         spread = np.sqrt(rest_of_the_way.var(axis=1).mean()) / (1 - t)
         shortest_step = max(1e-6 * t, (1 - t) / max(1, most_steps - steps))
-        step = max(shortest_step, min(stride / max(spread, 1e-300), longest_step))
+        haste = 2 ** (4 * max(0.0, steps / unhurried_steps - 1))
+        step = max(shortest_step, min(haste * stride / max(spread, 1e-300), longest_step))
         t = 1.0 if step >= 1 - t else t + step
         log_weights += (log_density(t) - now).reshape(shape)
         peaks = log_weights.max(axis=1, keepdims=True)

@@ -62,22 +62,20 @@ def cross(
     *,
     stride: float,
     moves: Moves | None = None,
-    most_steps: float = math.inf,
-    on_step: Callable[[float], None] | None = None,
+    **pace: Any,
 ) -> Annealed:
     """Anneal from a mixture to the network. The mean of the islands' ratios is an estimate of Z.
 
     Args:
         islands: The component that each is drawn from, in proportion to the mixture's shares.
         moves: Offered at each temperature, besides the sweeps.
-        stride, most_steps, on_step: As in `follow`.
+        stride, pace: As in `follow`.
     """
     components = np.repeat(islands.astype(np.uint32), num_blocks * LANES // len(islands))
     states = np.zeros((num_blocks, network.num_units), np.uint64)
     gibbs.sweep(network, states, rng, beta=0.0, base=mixture.biases, components=components)
     path = _MixturePath(network, mixture, moves, rng)
-    limits: dict[str, Any] = {"stride": stride, "longest_step": stride / 2, "most_steps": most_steps}
-    return follow(path, states, rng, populations=len(islands), on_step=on_step, **limits)
+    return follow(path, states, rng, populations=len(islands), stride=stride, longest_step=stride / 2, **pace)
 
 
 def bridge_rows(

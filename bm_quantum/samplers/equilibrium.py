@@ -18,7 +18,8 @@ from bm_quantum.samplers.modes import Hints, find_modes, one_mode
 from bm_quantum.samplers.moves import advance
 from bm_quantum.samplers.parts import Part, independent_parts, side_by_side
 from bm_quantum.samplers.precision import precision_of
-from bm_quantum.samplers.rounds import Goal, Result, run_easy_rounds, run_rounds
+from bm_quantum.samplers.rounds import Result, run_easy_rounds, run_rounds
+from bm_quantum.samplers.routes import Goal
 from bm_quantum.samplers.runner import Runner, sweep_time
 from bm_quantum.samplers.samplesets import Draws
 from bm_quantum.samplers.survey import Survey, deeper_survey, survey

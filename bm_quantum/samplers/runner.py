@@ -29,9 +29,9 @@ class Runner:
         self.work, self.status = 0.0, "first round"
 
     def run(
-        self, modes: Modes, num_islands: int, num_blocks: float, stride: float, most_work: float = math.inf
+        self, modes: Modes, num_islands: int, num_blocks: float, stride: float, unhurried_work: float = math.inf
     ) -> Population:
-        """One bridge, whose steps are longer than the stride if they would otherwise pass `most_work`."""
+        """One bridge, which hurries once it has taken `unhurried_work`."""
         network, smallest = self.network, num_islands * SMALLEST_ISLAND // LANES
         num_blocks = smallest * max(1, round(num_blocks / smallest))
         mixture, islands = modes.start(num_islands, self.rng)
@@ -42,7 +42,10 @@ class Runner:
         sweeps = SWEEPS_PER_TEMPERATURE + 1 + 2 * bool(self.moves)
         weighing = _WORK_OF_WEIGHTS + len(modes.shares) * (_WORK_OF_A_COMPONENT + 4 * network.num_units)
         work_of_a_step = _WORK_AROUND_A_STEP + num_blocks * (sweeps * sweep_time(network) + weighing)
-        pace: dict[str, Any] = {"stride": stride, "most_steps": max(_FEWEST_STEPS, most_work / work_of_a_step)}
+        pace: dict[str, Any] = {
+            "stride": stride,
+            "unhurried_steps": max(_FEWEST_STEPS, unhurried_work / work_of_a_step),
+        }
         run = cross(network, mixture, islands, num_blocks, self.rng, moves=self.moves, on_step=on_step, **pace)
         self.work += run.steps * work_of_a_step
         log_masses = run.log_ratios - math.log(num_islands)

@@ -20,6 +20,8 @@ _FEWEST_SCOUT_BLOCKS, _SCOUT_BLOCKS, _WORK_OF_A_SWEEP_OF_SCOUTS = 4, 16, 1.5e6
 _MOST_HINT_VALUES = 2**25
 _HINTS_TO_LEARN_MOVES = 512
 _SHORTEST_TEST, _LONGEST_TEST, _WORK_OF_A_TEST = 32, 128, 3e8
+# Where moves are needed, bridges are slow, so chains with moves get this many times as long to forget.
+_PATIENCE_WITH_MOVES = 2
 
 
 class Survey(NamedTuple):
@@ -61,4 +63,5 @@ def deeper_survey(network: Network, first: Survey, rng: np.random.Generator, *, 
 
 def _lag_of(network: Network, states: np.ndarray, rng: np.random.Generator, moves: Moves | None = None) -> int:
     longest_lag = np.clip(_WORK_OF_A_TEST / (len(states) * sweep_time(network)), _SHORTEST_TEST, _LONGEST_TEST)
+    longest_lag *= _PATIENCE_WITH_MOVES if moves else 1
     return int(sweeps_to_forget(network, states, rng, longest_lag, moves=moves)[0])
