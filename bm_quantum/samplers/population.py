@@ -16,6 +16,7 @@ from bm_quantum.samplers.precision import LEAST_VARIANCE
 SMALLEST_ISLAND = 16
 # In standard errors, for log Z and for the worst of many moments.
 _CHANCE_GAP, _CHANCE_GAP_OF_MOMENTS = 3.0, 5.0
+_MOST_NOISE_UPWARDS = 1.5
 # Weights that look even may hide a kind of chain so rare that about this many were due, and none came.
 _UNSEEN_CHAINS = 2
 
@@ -91,6 +92,8 @@ class Population:
         A run can miss mass but not invent it, so a run that shows *less* of something is no evidence against this one.
         """
         gap, noise = other.log_z - self.log_z, math.hypot(self.stderr, other.stderr)
+        # However noisy the other is, an unbiased estimate of Z is k nats too high with a chance under exp(−k).
+        noise = min(noise, self.stderr + _MOST_NOISE_UPWARDS)
         log_z_gap = gap if gap > _CHANCE_GAP * noise else 0.0
         # Take the least that the other's mass could well be.
         ratio = math.exp(min(0.0, gap - 2 * noise))
