@@ -128,8 +128,12 @@ def _neal(case: Case, seconds: float) -> float:
         options = {"beta_schedule_type": "custom", "beta_schedule": schedule, "proposal_acceptance_criteria": "Gibbs"}
         return sampler.sample(bqm, num_reads=reads, seed=0, **options)
 
-    seconds_of_a_sweep = anneal(2, 100).info["timing"]["sampling_ns"] / 1e9 / 200
-    reads = anneal(_PEERS_READS, max(8, int(seconds / seconds_of_a_sweep / _PEERS_READS)))
+    # Hot sweeps are the slowest, so the pace comes from a pilot with a tenth of the reads.
+    sweeps = 100
+    for pilot_reads in (2, _PEERS_READS // 10):
+        seconds_of_a_read = anneal(pilot_reads, sweeps).info["timing"]["sampling_ns"] / 1e9 / pilot_reads
+        sweeps = max(8, int(sweeps * seconds / _PEERS_READS / seconds_of_a_read))
+    reads = anneal(_PEERS_READS, sweeps)
     columns = [reads.variables.index(label) for label in case.model.labels]
     return _largest_error(case, reads.record.sample[:, columns])
 

@@ -11,10 +11,11 @@ from bm_quantum.samplers.annealing import resample
 from bm_quantum.samplers.mixture import Mixture, far_apart_centres, mixture_of, unit_chances
 
 _MOST_COMPONENTS = 64
+_LEVELS_OF_CHANCE = (0.1, 0.35, 0.65, 0.9)
 _FEWEST_ISLANDS, _ISLANDS_PER_COMPONENT, _FEWEST_OF_A_COMPONENT = 32, 4, 2
 # Two clusters are one mode unless their squared distance, in standard deviations of units, passes its noise by this.
 # Cutting one round cloud into many clusters puts them about so far apart.
-_LEAST_DISTANCE = 2 * np.log(_MOST_COMPONENTS)
+LEAST_DISTANCE = 2 * np.log(_MOST_COMPONENTS)
 
 
 class Hints(NamedTuple):
@@ -75,7 +76,7 @@ def one_mode(means: np.ndarray) -> Modes:
 def find_modes(network: Network, hints: Hints) -> Modes:
     hints = hints.where(np.argsort(-hints.masses))
     chances = unit_chances(network, bits.pack(hints.rows))[:, : len(hints.rows)].T
-    clusters = _clusters(hints.rows)
+    clusters = _clusters(chances)
     modes = _merged(chances, clusters)[clusters]
     sizes, sums = _sums(chances, modes)
     # A mode that only scouts have found has no known share, and may hold any.
@@ -83,11 +84,15 @@ def find_modes(network: Network, hints: Hints) -> Modes:
     return Modes((sums / sizes[:, None]).T, shares)
 
 
-def _clusters(rows: np.ndarray) -> np.ndarray:
-    """Around centres that are far apart. Half are among the first rows, lest slight modes take them all."""
-    best_quarter = 1 + len(rows) // 4
-    pool_sizes = np.resize([best_quarter, len(rows)], _MOST_COMPONENTS)
-    nearest, _ = far_apart_centres(rows, _MOST_COMPONENTS, pool_sizes)
+def _clusters(chances: np.ndarray) -> np.ndarray:
+    """Around centres that are far apart. Half are among the first rows, lest slight modes take them all.
+
+    Distances are between chances and not bits, whose noise would give every centre to one broad mode.
+    """
+    codes = np.hstack([chances > level for level in _LEVELS_OF_CHANCE])
+    best_quarter = 1 + len(codes) // 4
+    pool_sizes = np.resize([best_quarter, len(codes)], _MOST_COMPONENTS)
+    nearest, _ = far_apart_centres(codes, _MOST_COMPONENTS, pool_sizes)
     return np.unique(nearest, return_inverse=True)[1]
 
 
@@ -105,7 +110,7 @@ def _merged(chances: np.ndarray, clusters: np.ndarray) -> np.ndarray:
         noise = scatter / np.maximum(their_sizes + own_size - 2, 1) * (1 / their_sizes + 1 / own_size)
         distances = (((theirs - own) ** 2 - 2 * noise) / (pooled * (1 - pooled) + 0.01)).sum(axis=1)
         modes[cluster] = distances.argmin()
-        if distances.min() > _LEAST_DISTANCE:
+        if distances.min() > LEAST_DISTANCE:
             modes[cluster] = len(leaders)
             leaders.append(cluster)
         else:

@@ -5,6 +5,7 @@ offered at random. A set is its own inverse and is chosen blind, so any list of 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Moves:
     barriers: np.ndarray
     shares: np.ndarray
 
-    @property
+    @cached_property
     def work(self) -> np.ndarray:
         """Of one offer of each set to a block. A link takes twice what it does in a sweep."""
         degrees = np.diff(self.network.topology.adjacency.starts)

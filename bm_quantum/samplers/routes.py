@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bm_quantum.kernels import bits
+from bm_quantum.samplers.census import Census
 from bm_quantum.samplers.modes import Hints, Modes, find_modes, one_mode
 from bm_quantum.samplers.population import Population
 from bm_quantum.samplers.runner import Runner
@@ -21,6 +22,7 @@ _NUM_TEAMS = 2
 _FIRST_BLOCKS, _FIRST_STRIDE, _STRIDE_FOR_A_ROOT_UNIT = 8, 0.5, 0.02
 # A first run, whose length nothing foretells, hurries once it has taken this share of the work.
 _SHARE_OF_A_FIRST_RUN = 1 / 16
+_SHARE_OF_A_SEARCH = 1 / 8
 _HINTS_FROM_A_RUN = 512
 # A hint whose mode seems this many nats lighter than those that are known to matter is passed over.
 _NEGLIGIBLE = 12.0
@@ -134,9 +136,21 @@ class FromHints(Route):
         super().__init__(runner, goal)
         self._scouted = Hints.of(runner.network, runner.loosened(scouts) if runner.moves else scouts)
         self._annealing = annealing
+        self._census = Census(runner)
 
     def starts(self) -> list[Modes]:
-        return [find_modes(self.runner.network, self._hints_for(team)) for team in range(_NUM_TEAMS)]
+        hints = [self._hints_for(team) for team in range(_NUM_TEAMS)]
+        self._census.raise_log_z(max(run.log_z for run in self._annealing.runs + self.runs))
+        for own in hints:
+            self._census.add(own)
+        if not self.runs:
+            self._census.search(_SHARE_OF_A_SEARCH * self._goal.most_work)
+        return [self._census.completed(find_modes(self.runner.network, own)) for own in hints]
+
+    def cross_examined(self, rivals: list[Population]) -> Population:
+        population = super().cross_examined(rivals)
+        doubt = self._census.doubt(population.log_z)
+        return population.doubted(doubt, np.full_like(population.moments, min(0.5, doubt / 2)))
 
     def _hints_for(self, team: int) -> Hints:
         runner = self.runner

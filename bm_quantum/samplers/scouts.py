@@ -13,6 +13,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.moves import Moves, advance
 
 _SWEEPS_HELD, _SWEEPS_FREE = 2, 2
+SWEEPS_OF_A_SCOUT = 2 * _SWEEPS_HELD + 3 * _SWEEPS_FREE
 _SHORTEST_LAG = 2
 # Every other block first falls at this β, at which a deep and narrow mode draws chains from farther away.
 _COLD_BETA = 3.0

@@ -75,7 +75,8 @@ def test_a_model_too_strong_for_the_device_is_corrected_for_or_refused():
     model = oracle.two_modes(4, 0.1, -8.0)
     with pytest.raises(bmq.HardwareError, match="too strong"):
         bmq.sample(model, raw(beta=3), seed=0)
-    samples = bmq.sample(model, bmq.Annealer(bmq.SimulatedQPU(size=4, mode="thermal", beta=3)), num_reads=5000, seed=0)
+    annealer = bmq.Annealer(bmq.SimulatedQPU(size=4, mode="thermal", beta=3))
+    samples = bmq.sample(model, annealer, num_reads=5000, seed=0, bridge=False)
     assert samples.info["cooling_sweeps"] > 0
     assert oracle.is_boltzmann(model, samples, slack=0.02)
 

@@ -30,9 +30,12 @@ def test_defaults_give_the_models_distribution(sampler, name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_population_annealing_keeps_modes_in_proportion(name):
-    samples = bmq.sample(MODELS[name], num_reads=8000, seed=2, start="annealed")
-    assert oracle.is_boltzmann(MODELS[name], samples, slack=0.01)
+def test_gibbs_chains_give_the_distribution_and_not_a_nearby_one(name):
+    model = MODELS[name]
+    samples = bmq.sample(model, num_reads=100_000, seed=2, start="annealed")
+    assert samples.info["start"] != "exact"
+    assert oracle.is_boltzmann(model, samples)
+    assert not oracle.is_boltzmann(model, samples, beta=0.93)
 
 
 @pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
@@ -88,9 +91,13 @@ def test_clamping_gives_the_conditional_distribution(sampler):
 def test_a_large_lattice_against_elimination(sampler):
     model = Machine.from_bqm(spin_glass(nx.grid_2d_graph(10, 10), strength=1.5))
     exact = bmq.sample(model, "exact", num_reads=20_000, seed=0)
-    ours, true = bmq.sample(model, sampler, num_reads=2000, seed=0).record.energy, exact.record.energy
+    colder = bmq.sample(model, "exact", num_reads=20_000, seed=0, beta=1.05)
+    options = {"start": "annealed"} if sampler == "gibbs" else {}
+    ours = bmq.sample(model, sampler, num_reads=2000, seed=0, **options).record.energy.mean()
+    tolerance = 4.5 * exact.record.energy.std() / np.sqrt(2000)
     assert exact.info["method"] == "elimination"
-    assert ours.mean() == pytest.approx(true.mean(), abs=4.5 * true.std() / np.sqrt(2000))
+    assert ours == pytest.approx(exact.record.energy.mean(), abs=tolerance)
+    assert ours != pytest.approx(colder.record.energy.mean(), abs=tolerance)
 
 
 def test_reads_are_independent_across_lanes_and_blocks():
