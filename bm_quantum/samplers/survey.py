@@ -7,6 +7,7 @@ import numpy as np
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
+from bm_quantum.samplers.climbers import Climbers
 from bm_quantum.samplers.modes import Hints
 from bm_quantum.samplers.moves import Moves, find_moves
 from bm_quantum.samplers.runner import sweep_time
@@ -44,6 +45,8 @@ def survey(network: Network, hints: np.ndarray | None, rng: np.random.Generator,
     """Send scouts, as many as are cheap beside the reads that are wanted, and see whether they and the hints mix."""
     affordable = max(bits.count_blocks(num_reads), _WORK_OF_A_SWEEP_OF_SCOUTS / network.topology.sweep_work)
     states = scout_whole(network, int(np.clip(affordable, _FEWEST_SCOUT_BLOCKS, _SCOUT_BLOCKS)), rng)
+    if climbers := Climbers(network):
+        states = np.concatenate([states, climbers.send(1, rng)])
     if hints is not None:
         states = np.concatenate([bits.some_blocks(hints, MOST_HINT_BLOCKS), states])
     return Survey(states, _lag_of(network, states, rng))
@@ -55,6 +58,8 @@ def deeper_survey(network: Network, first: Survey, rng: np.random.Generator, *, 
     With `tests_moves`, its lag is that of chains that make the moves.
     """
     states = np.concatenate([first.states, scout_whole(network, _SCOUT_BLOCKS, rng)])
+    if climbers := Climbers(network):
+        states = np.concatenate([states, climbers.send(_SCOUT_BLOCKS, rng)])
     states = bits.some_blocks(states, max(_FEWEST_SCOUT_BLOCKS, _MOST_HINT_VALUES // (LANES * network.num_units)))
     heaviest = np.argsort(-Hints.of(network, states).masses)[:_HINTS_TO_LEARN_MOVES]
     moves = find_moves(network, bits.take(states, heaviest), rng)

@@ -80,7 +80,7 @@ def test_random_hard_models_without_exact_methods(family):
 
 
 def test_the_error_of_a_mean_is_honest_over_many_seeds():
-    case = FAMILIES["Trained"](np.random.default_rng(1), 70)
+    case = FAMILIES["Mixture"](np.random.default_rng(1), 120)
     runs = [bmq.sample(case.model, num_reads=3000, seed=seed, start="annealed") for seed in range(20)]
     errors = np.array([run.record.sample.mean(axis=0) - case.means for run in runs])
     scores = errors / [[run.info["moment_error"]] for run in runs]
