@@ -146,7 +146,7 @@ def _add_model_and_data(command: Any) -> None:
 
 
 def _add_effort(command: Any, default: float | None) -> None:
-    summary = "the most local work for a hard model; 1, the default, is about a minute"
+    summary = "the most local work for a hard model; 1, the default, is a minute or two"
     command.add_argument("--effort", type=float, default=default, metavar="X", help=summary)
 
 

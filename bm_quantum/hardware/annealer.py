@@ -157,7 +157,7 @@ class Annealer(dimod.Sampler):
             seed: Fixes the gauges and the local work, though not the device.
             top_up: False fixes the price: there is no pilot job, and fewer rows come back where chains broke.
             bridge: False stops at `refine_sweeps`, which leaves modes with the weights that the device gave them.
-            effort: The most local work to spend on the bridge; 1 is about a minute on two cores.
+            effort: The most local work to spend on the bridge; 1 is a minute or two on two cores.
             hints: States, in any form that dimod takes, in modes that the device may miss. They serve the bridge.
             parameters: Passed to the solver.
 

@@ -31,7 +31,7 @@ def log_partition(
         seed: Fixes an estimate.
         method: "exact", "annealing", or "auto" for the first where the model's size or structure allows.
         tolerance: Runs get longer until they agree to this standard error, or the effort is spent.
-        effort: The most work to spend on them; 1 is about a minute on two cores.
+        effort: The most work to spend on them; 1 is a minute or two on two cores.
 
     Returns:
         The value, with its standard error.

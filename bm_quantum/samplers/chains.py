@@ -102,7 +102,7 @@ class GibbsSampler(ChainSampler):
             β rises over the first half of them.
         initial_states: Start the chains here, repeated as needed, and hold β fixed.
         start: "annealed" rules out exact methods, whatever the model's size.
-        effort: The most work to spend on a hard model; 1 is about a minute on two cores. If that is too little,
+        effort: The most work to spend on a hard model; 1 is a minute or two on two cores. If that is too little,
             there is a `QualityWarning`.
     """
 

@@ -24,7 +24,7 @@ from bm_quantum.samplers.runner import Runner, sweep_time
 from bm_quantum.samplers.samplesets import Draws
 from bm_quantum.samplers.survey import Survey, deeper_survey, survey
 
-# At an effort of 1, which is about a minute on two cores.
+# At an effort of 1, which is a minute or two on two cores.
 MOST_WORK = 1e11
 # Exact draws come before scouts if they take no longer.
 _WORK_OF_QUICK_EXACT_DRAWS = 5e7
