@@ -73,10 +73,10 @@ def one_mode(means: np.ndarray) -> Modes:
     return Modes(means[:, None], np.ones(1))
 
 
-def find_modes(network: Network, hints: Hints) -> Modes:
+def find_modes(network: Network, hints: Hints, most_modes: int = _MOST_COMPONENTS) -> Modes:
     hints = hints.where(np.argsort(-hints.masses))
     chances = unit_chances(network, bits.pack(hints.rows))[:, : len(hints.rows)].T
-    clusters = _clusters(chances)
+    clusters = _clusters(chances, most_modes)
     modes = _merged(chances, clusters)[clusters]
     sizes, sums = _sums(chances, modes)
     # A mode that only scouts have found has no known share, and may hold any.
@@ -84,15 +84,15 @@ def find_modes(network: Network, hints: Hints) -> Modes:
     return Modes((sums / sizes[:, None]).T, shares)
 
 
-def _clusters(chances: np.ndarray) -> np.ndarray:
+def _clusters(chances: np.ndarray, count: int) -> np.ndarray:
     """Around centres that are far apart. Half are among the first rows, lest slight modes take them all.
 
     Distances are between chances and not bits, whose noise would give every centre to one broad mode.
     """
     codes = np.hstack([chances > level for level in _LEVELS_OF_CHANCE])
     best_quarter = 1 + len(codes) // 4
-    pool_sizes = np.resize([best_quarter, len(codes)], _MOST_COMPONENTS)
-    nearest, _ = far_apart_centres(codes, _MOST_COMPONENTS, pool_sizes)
+    pool_sizes = np.resize([best_quarter, len(codes)], count)
+    nearest, _ = far_apart_centres(codes, count, pool_sizes)
     return np.unique(nearest, return_inverse=True)[1]
 
 

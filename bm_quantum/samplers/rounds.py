@@ -23,6 +23,7 @@ from bm_quantum.samplers.runner import Runner
 _LEAST_GROWTH, _MOST_GROWTH, _SHARE_OF_THE_LOSERS = 1.5, 16.0, 0.25
 # Before a round grows by more than this, it is worth making sure that the right route gets it.
 _GREAT_GROWTH = 4.0
+_MOVES_FOR_A_UNIT = 0.25
 # Errors are themselves noisy, so a round aims this much beyond the goal.
 _MARGIN = 1.5
 # After some seconds, a population of half the size that was wanted is not worth another round.
@@ -63,7 +64,7 @@ def run_rounds(runner: Runner, scouts: np.ndarray, goal: Goal) -> Result:
             return Result(best, leader.name)
 
         runner.moves = find_moves(runner.network, spread_over_islands(best, runner.rng)[0], runner.rng)
-        if runner.moves and not has_own_means and _is_far_off(goal, best, work_of_a_round):
+        if _is_constrained(runner) and not has_own_means and _is_far_off(goal, best, work_of_a_round):
             due, has_own_means = [FromOwnMeans(runner, goal, annealing)], True
             routes = routes + due
         else:
@@ -78,6 +79,11 @@ def _leader_of(routes: list[Route], goal: Goal) -> tuple[Population, Route]:
         distance = goal.distance(population)
         contenders.append((distance - 1 if distance <= 1 else distance * route.work, population, route))
     return min(contenders, key=lambda contender: contender[0])[1:]
+
+
+def _is_constrained(runner: Runner) -> bool:
+    """Whether moves are the rule. Elsewhere a run's own means would draw it ever deeper into one of several modes."""
+    return runner.moves is not None and len(runner.moves.shares) >= _MOVES_FOR_A_UNIT * runner.network.num_units
 
 
 def _is_far_off(goal: Goal, best: Population, work_of_a_round: float) -> bool:

@@ -22,7 +22,9 @@ _NUM_TEAMS = 2
 _FIRST_BLOCKS, _FIRST_STRIDE, _STRIDE_FOR_A_ROOT_UNIT = 8, 0.5, 0.02
 # A first run, whose length nothing foretells, hurries once it has taken this share of the work.
 _SHARE_OF_A_FIRST_RUN = 1 / 16
-_SHARE_OF_A_SEARCH = 1 / 8
+_SHARE_OF_A_SEARCH = _SHARE_OF_A_SMALLEST_RUN = 1 / 8
+# As many as the fewest islands can serve.
+_FEW_MODES = 8
 _HINTS_FROM_A_RUN = 512
 # A hint whose mode seems this many nats lighter than those that are known to matter is passed over.
 _NEGLIGIBLE = 12.0
@@ -145,12 +147,19 @@ class FromHints(Route):
             self._census.add(own)
         if not self.runs:
             self._census.search(_SHARE_OF_A_SEARCH * self._goal.most_work)
-        return [self._census.completed(find_modes(self.runner.network, own)) for own in hints]
+        return [self._census.completed(self._affordable_modes(own)) for own in hints]
 
     def cross_examined(self, rivals: list[Population]) -> Population:
         population = super().cross_examined(rivals)
         doubt = self._census.doubt(population.log_z)
         return population.doubted(doubt, np.full_like(population.moments, min(0.5, doubt / 2)))
+
+    def _affordable_modes(self, hints: Hints) -> Modes:
+        """Each mode needs chains of its own, and where work is short, a few slow chains beat many hurried ones."""
+        modes = find_modes(self.runner.network, hints)
+        if self.runner.least_work(modes) <= _SHARE_OF_A_SMALLEST_RUN * self._goal.most_work:
+            return modes
+        return modes if len(modes.shares) <= _FEW_MODES else find_modes(self.runner.network, hints, _FEW_MODES)
 
     def _hints_for(self, team: int) -> Hints:
         runner = self.runner

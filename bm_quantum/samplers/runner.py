@@ -39,9 +39,7 @@ class Runner:
         def on_step(t: float) -> None:
             self._progress.report(f"{self.status}; {num_blocks * LANES:,} chains are {t:.0%} of the way")
 
-        sweeps = SWEEPS_PER_TEMPERATURE + 1 + 2 * bool(self.moves)
-        weighing = _WORK_OF_WEIGHTS + len(modes.shares) * (_WORK_OF_A_COMPONENT + 4 * network.num_units)
-        work_of_a_step = _WORK_AROUND_A_STEP + num_blocks * (sweeps * sweep_time(network) + weighing)
+        work_of_a_step = self.work_of_a_step(modes, num_blocks)
         pace: dict[str, Any] = {
             "stride": stride,
             "unhurried_steps": max(_FEWEST_STEPS, unhurried_work / work_of_a_step),
@@ -50,6 +48,15 @@ class Runner:
         self.work += run.steps * work_of_a_step
         log_masses = run.log_ratios - math.log(num_islands)
         return Population.of(network, run.states, log_masses, islands, run.steps * SWEEPS_PER_TEMPERATURE)
+
+    def work_of_a_step(self, modes: Modes, num_blocks: int) -> float:
+        sweeps = SWEEPS_PER_TEMPERATURE + 1 + 2 * bool(self.moves)
+        weighing = _WORK_OF_WEIGHTS + len(modes.shares) * (_WORK_OF_A_COMPONENT + 4 * self.network.num_units)
+        return _WORK_AROUND_A_STEP + num_blocks * (sweeps * sweep_time(self.network) + weighing)
+
+    def least_work(self, modes: Modes) -> float:
+        """Of the smallest and shortest bridge from these modes."""
+        return _FEWEST_STEPS * self.work_of_a_step(modes, modes.islands_needed * SMALLEST_ISLAND // LANES)
 
     def loosened(self, states: np.ndarray) -> np.ndarray:
         """Advance states in place at β = 1. Chains of one family are alike, and would pass for a mode of their own."""
