@@ -54,13 +54,19 @@ def family_of_copies(
     observed = (own * their_share * (own * their_share - theirs * (1 - their_share))).sum(axis=0)
     by_chance = (own * their_share**2).sum(axis=0)
 
-    size = len(chosen)
-    while size >= _FEWEST_STATES:
+    def estimate(size: int) -> tuple[float, float]:
+        """The family that the rarest states show, and twice its standard error."""
         expected = max(by_chance[:size].sum(), 1e-300)
         family = observed[:size].sum() / expected
-        if own[:size].mean() <= _MOST_FAMILIES_OF_A_STATE * max(family, 1):
-            noise = np.linalg.norm(observed[:size] - family * by_chance[:size]) / expected
-            return float(family) if family > max(_LEAST_FAMILY, 1 + 2 * noise) else 1.0
+        return family, 2 * np.linalg.norm(observed[:size] - family * by_chance[:size]) / expected
+
+    size = len(chosen)
+    while size >= _FEWEST_STATES:
+        (family, margin), (family_of_rarer, margin_of_rarer) = estimate(size), estimate(size // 2)
+        # Copies come in lumps in rare states too, while a sampler's misfit shows only where the counts are high.
+        do_rarer_agree = family - margin <= max(family_of_rarer, 1) + margin_of_rarer
+        if do_rarer_agree and own[:size].mean() <= _MOST_FAMILIES_OF_A_STATE * max(family, 1):
+            return float(family) if family > max(_LEAST_FAMILY, 1 + margin) else 1.0
         size //= 2
     return 1.0
 

@@ -187,7 +187,7 @@ def _verdict(
     if found.reference == "unmixed":
         sentences.append("Only the local β was tested, and it says nothing of the weights of modes.")
     if reads.has_kin:
-        sentences.append(f"They share ancestors, so they count as {reads.effective:,.0f} independent reads.")
+        sentences.append(f"They seem to share ancestors, so they count as {reads.effective:,.0f} independent reads.")
     elif not reads.has_time_order and reads.size > 1:
         sentences.append("The rows are merged or sorted, and show no kinship, so they are taken to be independent.")
     return sentences

@@ -183,6 +183,18 @@ def test_resampled_reads_are_worth_their_ancestors(model, merged):
     assert "share ancestors" in audits[0].verdict
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_surplus_of_the_likeliest_states_is_a_fault_and_not_kinship(seed):
+    """As a real annealer leaves: the reads are independent, and a few low states are far too common."""
+    model = oracle.glass(12, scale=0.6)
+    rows = true_rows(model, 1000, seed)
+    likeliest = oracle.all_states(12)[np.argsort(-oracle.chances(model))[[1, 4]]]
+    rows[:200] = np.repeat(likeliest, 100, axis=0)
+    found = bmq.audit(model, samples_of(model, np.random.default_rng(seed).permutation(rows)), seed=seed)
+    assert found.passed is False
+    assert found.effective_reads > 500
+
+
 def test_a_shuffled_chain_is_worth_few_reads():
     """Each step of the chain redraws four units."""
     rng, weights = np.random.default_rng(0), WARM.weights.toarray()
