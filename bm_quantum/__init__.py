@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from bm_quantum.hardware.annealer import Annealer
     from bm_quantum.hardware.records import load_reads
+    from bm_quantum.inference.accuracy import accuracy
     from bm_quantum.inference.estimate import Estimate
     from bm_quantum.inference.likelihood import log_likelihood
     from bm_quantum.inference.partition import exact_moments, log_partition
@@ -42,6 +43,7 @@ _HOMES = {
     "errors": "BudgetError Error FormatError HardwareError InputError LimitError QualityWarning SamplerError",
     "hardware.annealer": "Annealer",
     "hardware.records": "load_reads",
+    "inference.accuracy": "accuracy",
     "inference.estimate": "Estimate",
     "inference.likelihood": "log_likelihood",
     "inference.partition": "exact_moments log_partition",
@@ -77,6 +79,7 @@ __all__ = [
     "SamplerError",
     "SimulatedQPU",
     "TemperingSampler",
+    "accuracy",
     "audit",
     "classify",
     "complete",

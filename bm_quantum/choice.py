@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,9 @@ LOCAL_SAMPLERS = {
     "rotor": RotorSampler,
 }
 NAMES = (*LOCAL_SAMPLERS, "qpu", "simulated-qpu", "auto")
-_ANNEALER_SETTINGS = ("refine_sweeps", "chain_strength", "embedding", "timeout")
+# The options of a named QPU that go to its `Annealer`, under these names.
+_ANNEALER_SETTINGS = {name: name for name in ("refine_sweeps", "chain_strength", "embedding", "timeout")}
+_ANNEALER_SETTINGS["fixed_beta"] = "beta"
 
 logger = logging.getLogger("bm_quantum")
 _wrapping = threading.Lock()
@@ -64,10 +67,22 @@ def choose_sampler(
     """Settle on a sampler for a whole run.
 
     "auto" checks that the QPU can hold `model`. A QPU given by name is the one that `folder` has used, if any.
+    The option `twin` gives an annealer's matched control in its place.
     """
-    if isinstance(sampler, Source):
-        return sampler
-    options = dict(options or {})
+    source = sampler
+    if not isinstance(sampler, Source):
+        options = dict(options or {})
+        is_twin = options.pop("twin", False)
+        source = _choose(sampler, budget, options, model, folder)
+        if is_twin:
+            control = require_annealer(source).twin()
+            source = Source(control.name, control, options=source.options)
+    return source if model is None else replace(source, placement=model.graph.placement)
+
+
+def _choose(
+    sampler: Any, budget: float | None, options: dict[str, Any], model: BoltzmannMachine | None, folder: PathLike | None
+) -> Source:
     limit: dict[str, Any] = {} if budget is None else {"budget": check_number("budget", budget)}
     if not isinstance(sampler, str):
         return _adopt(sampler, limit, options)
@@ -78,7 +93,7 @@ def choose_sampler(
     from bm_quantum.hardware import records, service
     from bm_quantum.hardware.annealer import Annealer
 
-    limit |= {name: options.pop(name) for name in _ANNEALER_SETTINGS if name in options}
+    limit |= {own: options.pop(name) for name, own in _ANNEALER_SETTINGS.items() if name in options}
     if sampler == "simulated-qpu":
         from bm_quantum.simulator.qpu import SimulatedQPU
 

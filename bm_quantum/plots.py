@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bm_quantum.hardware.layout import Layout
 
 __all__ = [
+    "accuracy_curve",
     "chain_breaks",
     "completions",
     "energies",
@@ -43,15 +44,24 @@ _MOST_IMAGES, _MOST_COLUMNS, _MOST_ROWS, _MOST_TICKS, _MOST_CELLS_ACROSS = 100, 
 
 def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     """The log-likelihood by step, from a `FitResult` or its history. One with no scores shows the moment error."""
-    ax, steps, values = _axes(ax), *_series(result, "log_likelihood")
-    if not len(steps):
+    ax = _axes(ax)
+    if not len(_series(result, "log_likelihood")[0]):
         ax.semilogy(*_series(result, "moment_error"), color=COLOURS[0])
         return dress(ax, "Step", "RMS moment error")
-    ax.plot(steps, values, ".-", color=COLOURS[0], markersize=3, label="training")
-    if len((held_out := _series(result, "validation_log_likelihood"))[0]):
+    return _training_and_validation(ax, result, "log_likelihood", "Log-likelihood (nats)")
+
+
+def accuracy_curve(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The accuracy by step, from the `FitResult` or history of a run with targets."""
+    return _training_and_validation(_axes(ax), result, "accuracy", "Accuracy")
+
+
+def _training_and_validation(ax: Axes, result: Any, key: str, title: str) -> Axes:
+    ax.plot(*_series(result, key), ".-", color=COLOURS[0], markersize=3, label="training")
+    if len((held_out := _series(result, f"validation_{key}"))[0]):
         ax.plot(*held_out, ".-", color=COLOURS[1], markersize=3, label="validation")
         ax.legend(frameon=False)
-    return dress(ax, "Step", "Log-likelihood (nats)")
+    return dress(ax, "Step", title)
 
 
 def temperature(result: Any, *, ax: Axes | None = None) -> Axes:

@@ -95,20 +95,32 @@ def write_archive(
     path: PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
     """Write an .npz file of `arrays` and a JSON `header`."""
+    with atomic_write(path) as file:
+        save_archive(file, kind, version, header, arrays)
+
+
+def save_archive(
+    file: BinaryIO, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> None:
     text = json.dumps({**format_stamp(kind, version), **header})
     members: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
-    with atomic_write(path) as file:
-        np.savez(file, **members)
+    np.savez(file, **members)
 
 
 @contextmanager
 def read_archive(path: PathLike, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Yield the header and arrays. A missing or misshapen entry met in the block is a `FormatError`."""
     with reading(path, kind) as file:
-        arrays = read_arrays(file)
-        header = json.loads(arrays.pop("header").tobytes())
-        check_stamp(path, header, kind, version)
-        yield header, arrays
+        yield load_archive(file, path, kind, version)
+
+
+def load_archive(
+    file: BinaryIO, name: PathLike, kind: str, version: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    arrays = read_arrays(file)
+    header = json.loads(arrays.pop("header").tobytes())
+    check_stamp(name, header, kind, version)
+    return header, arrays
 
 
 def read_arrays(file: BinaryIO) -> dict[str, np.ndarray]:

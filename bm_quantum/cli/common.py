@@ -1,18 +1,47 @@
 """What several commands need."""
 
+import json
 import os
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from bm_quantum.errors import InputError
+from bm_quantum.model.machine import BoltzmannMachine
+from bm_quantum.storage import reading
+
+_PASSED_ON = (
+    "refine_sweeps",
+    "annealing_time",
+    "anneal_schedule",
+    "fast_anneal",
+    "fixed_beta",
+    "twin",
+    "timeout",
+    "effort",
+)
 
 
-def sampler_options(options: Namespace) -> dict[str, Any]:
-    given = {"refine_sweeps": options.refine_sweeps, "annealing_time": options.annealing_time}
-    given |= {"timeout": options.timeout, "num_sweeps": getattr(options, "sweeps", None)}
-    given["effort"] = getattr(options, "effort", None)
+def sampler_options(options: Namespace, model: BoltzmannMachine) -> dict[str, Any]:
+    given = {name: getattr(options, name, None) for name in _PASSED_ON}
+    given["num_sweeps"] = getattr(options, "sweeps", None)
+    given["embedding"] = options.embedding and _read_embeddings(options.embedding, model)
     return {name: value for name, value in given.items() if value is not None}
+
+
+def qpu_time(info: dict[str, Any]) -> str:
+    """What kind of seconds a result's `qpu_seconds` are."""
+    kinds = {"qpu": "QPU time", "simulated-qpu": "simulated QPU time"}
+    return kinds.get(info["sampler"], "QPU time matched but not spent")
+
+
+def _read_embeddings(path: str, model: BoltzmannMachine) -> list[dict[Any, Any]]:
+    """JSON's keys are text, so "3" stands for the label 3."""
+    labels = {str(label): label for label in model.labels}
+    with reading(path, "embedding") as file:
+        content = json.load(file)
+        copies = content if isinstance(content, list) else [content]
+        return [{labels.get(name, name): chain for name, chain in copy.items()} for copy in copies]
 
 
 def check_output(out: str | None, *inputs: str) -> None:

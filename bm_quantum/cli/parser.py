@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import json
 from typing import Any, NoReturn
 
 from bm_quantum import __version__
@@ -37,6 +38,7 @@ def _train(command: Any) -> None:
     _add_seed(command)
     data = command.add_argument_group("data")
     data.add_argument("--columns", type=names, metavar="A,B", help="keep these columns (from 0, if there is no header)")
+    data.add_argument("--targets", type=names, metavar="A,B", help="train to predict these columns from the others")
     data.add_argument("--validation", metavar="FILE", help="rows that tune the penalty and choose the model")
     _add_threshold(data)
     machine = command.add_argument_group("machine (by default fully connected, with no hidden units)")
@@ -46,10 +48,14 @@ def _train(command: Any) -> None:
     shape = machine.add_mutually_exclusive_group()
     shape.add_argument("--structure", choices=["full", "native"], help="link all units, or use the QPU's own graph")
     shape.add_argument("--model", metavar="FILE", help="start from this model's graph and parameters")
+    machine.add_argument("--copies", type=int, metavar="N", help="the qubits for each target of a native machine")
     learning = command.add_argument_group("learning (by default each is chosen for you)")
     learning.add_argument("--steps", type=int, metavar="N", help="the number of updates")
     learning.add_argument("--l1", type=float, default=0.0, metavar="X", help="the penalty on Σ|w|")
     learning.add_argument("--l2", type=float, metavar="X", help="the penalty on Σw²/2")
+    learning.add_argument(
+        "--generative", type=float, metavar="X", help="with targets, the likelihood's share of the objective, 0 to 1"
+    )
     learning.add_argument("--cd", type=int, metavar="K", help="use contrastive divergence with K sweeps")
     learning.add_argument("--search", action="store_true", help="search among the optima of a few hidden units")
     _add_sampler(command).add_argument(
@@ -58,8 +64,10 @@ def _train(command: Any) -> None:
 
 
 def _evaluate(command: Any) -> None:
-    """Print the mean log-likelihood of a table, in nats."""
+    """Print the mean log-likelihood of a table in nats, and the accuracy of a model that has targets."""
     _add_model_and_data(command)
+    command.add_argument("--targets", type=names, metavar="A,B", help="the columns to predict (the model's own)")
+    command.add_argument("--no-likelihood", action="store_true", help="print only the accuracy, which is far quicker")
     _add_json(command)
 
 
@@ -79,6 +87,8 @@ def _sample(command: Any) -> None:
     _add_seed(command)
     sampler = _add_sampler(command)
     sampler.add_argument("--sweeps", type=int, metavar="N", help="run each read for just N sweeps")
+    sampler.add_argument("--initial-states", metavar="FILE", help="a table of every unit, to reverse anneal from")
+    sampler.add_argument("--fast-anneal", action="store_true", default=None, help="for a model with no h as spins")
     _add_effort(sampler, default=None)
 
 
@@ -131,6 +141,19 @@ def _add_sampler(command: Any) -> Any:
     )
     group.add_argument("--refine-sweeps", type=int, metavar="N", help="local sweeps on each QPU read (16); 0 for none")
     group.add_argument("--annealing-time", type=float, metavar="US", help="in microseconds")
+    group.add_argument(
+        "--anneal-schedule", type=json_text, metavar="JSON", help="such as [[0,0],[8,0.4],[28,0.4],[40,1]]"
+    )
+    group.add_argument(
+        "--fixed-beta", type=float, metavar="X", help="take the device's β as given, and do not measure it"
+    )
+    group.add_argument("--embedding", metavar="FILE", help='JSON such as {"a": [4, 60]}, or a list of several')
+    group.add_argument(
+        "--twin",
+        action="store_true",
+        default=None,
+        help="the matched control: coin flips for the QPU's reads, at no cost",
+    )
     group.add_argument("--timeout", type=float, metavar="SECONDS", help="cancel a QPU job that takes longer (600)")
     return group
 
@@ -164,6 +187,10 @@ def _add_json(command: Any) -> None:
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text.replace("\n", " ").replace("\r", " ")]), [])]
+
+
+def json_text(text: str) -> Any:
+    return json.loads(text)
 
 
 def counts(text: str) -> list[int]:

@@ -4,7 +4,9 @@ import logging
 from argparse import Namespace
 from typing import Any
 
-from bm_quantum.cli.common import check_output, sampler_options
+import numpy as np
+
+from bm_quantum.cli.common import check_output, qpu_time, sampler_options
 from bm_quantum.data.writing import TABLE_SUFFIXES, check_table_path, columns_of, in_users_words, write_table
 from bm_quantum.errors import InputError
 from bm_quantum.model.exchange import read_model
@@ -16,12 +18,15 @@ from bm_quantum.sampling import dry_run, sample
 def run(options: Namespace) -> None:
     model, out = read_model(options.model), options.out
     request = {"num_reads": options.reads, "budget": options.budget, "clamp": _clamp(model, options.clamp)}
+    request |= sampler_options(options, model)
+    if options.initial_states:
+        request["initial_states"] = _read_states(options.initial_states, model)
     if options.dry_run:
-        return print(dry_run(model, options.sampler, **request, **sampler_options(options)))
+        return print(dry_run(model, options.sampler, **request))
     check_output(out, options.model)
     if out is not None:
         check_table_path(out, (*TABLE_SUFFIXES, ".json"))
-    sampleset = sample(model, options.sampler, seed=options.seed, **request, **sampler_options(options))
+    sampleset = sample(model, options.sampler, seed=options.seed, **request)
     if out is not None and out.lower().endswith(".json"):
         write_sampleset(sampleset, out)
     else:
@@ -32,7 +37,7 @@ def run(options: Namespace) -> None:
 
 
 def _summary(num_reads: int, info: dict[str, Any]) -> str:
-    cost = f", for {info['qpu_seconds']:.3f} s of QPU time" if "qpu_seconds" in info else ""
+    cost = f", for {info['qpu_seconds']:.3f} s of {qpu_time(info)}" if "qpu_seconds" in info else ""
     sentences = [f"Drew {num_reads:,} reads with {info['sampler']}{cost}."]
     if info.get("replaced"):
         sentences.append("Its own reads could not be confirmed, so these come from gibbs.")
@@ -48,6 +53,15 @@ def _summary(num_reads: int, info: dict[str, Any]) -> str:
         own, control = (f"over {info['most_sweeps']}" if sweeps is None else sweeps for sweeps in needs)
         sentences.append(f"They needed {own} local sweeps, where coin flips need {control}.")
     return " ".join(sentences)
+
+
+def _read_states(path: str, model: BoltzmannMachine) -> tuple[np.ndarray, list[Any]]:
+    """A table with a column for every unit, as `--all-units` writes it."""
+    from bm_quantum.data.reading import read_data
+
+    all_visible = BoltzmannMachine(dict.fromkeys(model.labels, 0.0), {})
+    all_visible = all_visible.with_parameters(all_visible.parameters, coding=columns_of(model, model.labels))
+    return model.as_states(read_data(path, model=all_visible).to_numpy()), list(model.labels)
 
 
 def _clamp(model: BoltzmannMachine, assignments: list[str]) -> dict[Any, str]:

@@ -8,37 +8,41 @@ from typing import Any
 import pandas as pd
 
 from bm_quantum.choice import check_sampler_name, choose_sampler, require_annealer
-from bm_quantum.cli.common import sampler_options
+from bm_quantum.cli.common import qpu_time, sampler_options
 from bm_quantum.data.coding import code_for
-from bm_quantum.data.reading import read_data
+from bm_quantum.data.reading import find_columns, read_data
 from bm_quantum.data.writing import write_table
 from bm_quantum.errors import InputError
 from bm_quantum.learning import session
-from bm_quantum.learning.fitting import FitResult, fit
+from bm_quantum.learning.fitting import FitResult, fit, with_checked_targets
 from bm_quantum.learning.recipe import Settings, choose_recipe
 from bm_quantum.learning.rows import informative_rows
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
-from bm_quantum.sampling import native_machine
+from bm_quantum.research.structures import machine_for
 
 
 def run(options: Namespace) -> None:
     check_sampler_name(options.sampler)
     start = options.model and read_model(options.model)
     data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=start)
-    model = _machine(list(data.columns), options, start)
+    targets = options.targets and find_columns(data, options.targets)
+    model = _machine(data, targets, options, start)
     model = model.with_parameters(model.parameters, coding=code_for(model, data).coding)
     validation = options.validation and _read_validation(options, model)
-    settings = {name: getattr(options, name) for name in ("steps", "l1", "l2", "cd", "search", "submissions")}
+    settings = {
+        name: getattr(options, name) for name in ("steps", "l1", "l2", "cd", "search", "submissions", "generative")
+    }
     if options.dry_run:
-        return _show_plan(model, data, validation, Settings(**settings).checked(), options)
+        return _show_plan(model, data, validation, targets, Settings(**settings).checked(), options)
     logging.getLogger("bm_quantum").info("Training %r on %s rows.", model, f"{len(data):,}")
     result = fit(
         model,
         data,
         options.sampler,
+        targets=targets,
         validation=validation,
-        sampler_options=sampler_options(options),
+        sampler_options=sampler_options(options, model),
         folder=options.out,
         progress=not options.quiet,
         seed=options.seed,
@@ -56,15 +60,14 @@ def run(options: Namespace) -> None:
         print(f"{name}: {fact}")
 
 
-def _machine(visible: list[Any], options: Namespace, start: BoltzmannMachine | None) -> BoltzmannMachine:
-    layers = [] if options.hidden in (None, [0]) else options.hidden
-    if (start and layers) or (options.structure and len(layers) > 1):
-        raise InputError("--hidden takes no number with --model, and only one with --structure.")
-    if options.structure == "native":
-        return native_machine(visible, options.hidden and sum(layers), options.sampler)
-    if options.structure == "full" or not layers:
-        return start or BoltzmannMachine.fully_connected(visible, sum(layers))
-    return BoltzmannMachine.deep(visible, *layers)
+def _machine(
+    data: pd.DataFrame, targets: list[Any] | None, options: Namespace, start: BoltzmannMachine | None
+) -> BoltzmannMachine:
+    if start is None:
+        return machine_for(data, options.structure, options.hidden, targets or (), options.copies, options.sampler)
+    if any(options.hidden or ()) or options.copies:
+        raise InputError("--model has a graph of its own; leave out --hidden and --copies.")
+    return start
 
 
 def _read_validation(options: Namespace, model: BoltzmannMachine) -> pd.DataFrame:
@@ -72,15 +75,23 @@ def _read_validation(options: Namespace, model: BoltzmannMachine) -> pd.DataFram
 
 
 def _show_plan(
-    model: BoltzmannMachine, data: pd.DataFrame, validation: pd.DataFrame | None, settings: Settings, options: Namespace
+    model: BoltzmannMachine,
+    data: pd.DataFrame,
+    validation: pd.DataFrame | None,
+    targets: list[Any] | None,
+    settings: Settings,
+    options: Namespace,
 ) -> None:
-    source = choose_sampler(options.sampler, budget=options.budget, options=sampler_options(options), model=model)
+    source = choose_sampler(
+        options.sampler, budget=options.budget, options=sampler_options(options, model), model=model
+    )
     annealer = require_annealer(source)
     rows = informative_rows(code_for(model, data).rows)
     held_out = None if validation is None else informative_rows(code_for(model, validation).rows)
+    model = with_checked_targets(model, targets, rows, held_out)
     recipe = choose_recipe(model, rows, held_out, source, settings)
-    quote = annealer.dry_run(model.to_bqm(), recipe.num_reads, top_up=False, **source.options)
     print(f"Recipe: {recipe}")
+    quote = annealer.dry_run(model.to_bqm(), max(1, recipe.num_reads), top_up=False, **source.options)
     print(quote.repeated(recipe.submissions))
 
 
@@ -91,12 +102,15 @@ def _facts(result: FitResult) -> dict[str, Any]:
     facts |= {"Fell back because": info["fallback"]} if "fallback" in info else {}
     facts["Steps"] = f"{info['steps']:,}" + (f", stopped because {info['stop_reason']}" if info["stop_reason"] else "")
     if "qpu_seconds" in info:
-        kind = "QPU time" if info["sampler"] == "qpu" else "Simulated QPU time"
-        facts[kind] = f"{info['qpu_seconds']:.3f} s for {info['submissions']} batches of reads"
+        kind = qpu_time(info)
+        facts[kind[0].upper() + kind[1:]] = f"{info['qpu_seconds']:.3f} s for {info['submissions']} batches of reads"
     facts["Training log-likelihood"] = _score(info["log_likelihood"], info["log_likelihood_stderr"])
     facts["With independent units"] = f"{info['independent_log_likelihood']:.4f} nats"
     if "validation_log_likelihood" in info:
         facts["Validation log-likelihood"] = _score(info["validation_log_likelihood"], info["log_likelihood_stderr"])
+    for name, key in (("Training", "accuracy"), ("Validation", "validation_accuracy")):
+        if key in info:
+            facts[f"{name} accuracy"] = f"{info[key]:.2%}"
     return facts
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bm_quantum.data.cells import NO, NUMBER_PAIRS, YES, Meaning, meaning, spelling
 from bm_quantum.data.table import Factor, Table, as_table
 from bm_quantum.errors import InputError
-from bm_quantum.model.graph import Column
+from bm_quantum.model.graph import Column, Label, index_labels
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 
 GAP = -1
@@ -55,6 +55,15 @@ def match_columns(model: BoltzmannMachine, table: Table) -> Sequence[int]:
     if len(table.names) != size:
         raise InputError(f"The data has {len(table.names)} columns, but the model has {size} visible units.")
     return range(size)
+
+
+def labels_of_columns(model: BoltzmannMachine, names: Sequence[Label]) -> Sequence[Label]:
+    """`names` themselves, unless they are no labels but do name the columns that the model was trained on."""
+    given = index_labels(names).keys()
+    by_column = {column.name: label for column, label in zip(model.coding or (), model.visible, strict=False)}
+    if given <= set(model.visible) or not given <= by_column.keys():
+        return names
+    return tuple(by_column[name] for name in names)
 
 
 def code_table(table: Table, coding: Sequence[Column] | None = None, threshold: float | None = None) -> Coded:

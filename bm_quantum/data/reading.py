@@ -63,6 +63,11 @@ def read_data(
     return frame
 
 
+def find_columns(frame: pd.DataFrame, names: Sequence[Any]) -> list[Any]:
+    """The labels of the columns of a frame from `read_data` that a user has named, as its `columns` are named."""
+    return list(frame.columns[_positions(as_table(frame[:1]), list(names))])
+
+
 def _positions(table: Table, columns: list[Any]) -> list[int]:
     positions = table.find(columns)
     if None in positions:

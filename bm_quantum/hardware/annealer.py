@@ -13,20 +13,21 @@ import numpy as np
 from bm_quantum.diagnostics.distances import quick_fit
 from bm_quantum.errors import HardwareError, InputError
 from bm_quantum.folders import locked
-from bm_quantum.hardware import records, service
+from bm_quantum.hardware import records, service, twin
 from bm_quantum.hardware.costs import MANAGED_PARAMETERS, Quote, checked_parameters
-from bm_quantum.hardware.device import Device
+from bm_quantum.hardware.device import Device, is_reverse_anneal
 from bm_quantum.hardware.embedding import unwrap
 from bm_quantum.hardware.layout import Layout
 from bm_quantum.hardware.ledger import Tally
 from bm_quantum.hardware.refinement import bridged, refined
 from bm_quantum.hardware.request import Request
+from bm_quantum.hardware.reverse import ReverseRequest
 from bm_quantum.hardware.station import Station
 from bm_quantum.hardware.submission import GraphChanged, Submitter
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
-from bm_quantum.model.conversions import from_bqm
+from bm_quantum.model.conversions import from_bqm, placement_of, to_spins
 from bm_quantum.samplers.local import Capabilities
 from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_states
 from bm_quantum.storage import PathLike
@@ -55,6 +56,7 @@ class Annealer(dimod.Sampler):
         refine_sweeps: Local Gibbs sweeps on each read, before the bridge. 0 returns the device's own reads.
         chain_strength: In the device's units; by default the strongest that it allows.
         embedding: Ocean's `{label: qubits}`, or a list of them for several copies. Only those qubits are used.
+        beta: The device's inverse temperature, taken as given. There is then no probe, pilot or tracking.
         folder: Where to keep a ledger, the calibration and every paid read. Spending recorded there counts
             against the budget.
         timeout: Seconds to wait for one job, after which it is cancelled.
@@ -74,6 +76,7 @@ class Annealer(dimod.Sampler):
         refine_sweeps: int = DEFAULT_REFINE_SWEEPS,
         chain_strength: float | None = None,
         embedding: Any = None,
+        beta: float | None = None,
         folder: PathLike | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         retry_delay: float = 0.5,
@@ -85,9 +88,10 @@ class Annealer(dimod.Sampler):
         self.chain_strength = chain_strength
         if chain_strength is not None:
             self.chain_strength = check_number("chain_strength", chain_strength, positive=True)
+        self.beta = None if beta is None else check_number("beta", beta, positive=True)
         self.qpu, self._embeddings = unwrap(service.connect() if qpu is None else qpu, embedding)
         self._submitter = Submitter(self.qpu, budget, retry_delay, timeout)
-        self._station = Station(self._submitter, self.chain_strength, self._embeddings)
+        self._station = Station(self._submitter, self.chain_strength, self._embeddings, self.beta)
         self._folder, self._defaults = folder, checked_parameters(self.device, parameters)
         self._lock = threading.RLock()
         is_rehearsal = self.device.properties.get("simulated") and service.client_of(self.qpu) is None
@@ -120,7 +124,9 @@ class Annealer(dimod.Sampler):
     @property
     def parameters(self) -> dict[str, list[str]]:
         passed_on = sorted(self.device.parameters - MANAGED_PARAMETERS.keys())
-        return {name: [] for name in ("num_reads", "seed", "top_up", *_OPTIONS_OF_THE_BRIDGE, *passed_on)}
+        return {
+            name: [] for name in ("num_reads", "seed", "top_up", "initial_states", *_OPTIONS_OF_THE_BRIDGE, *passed_on)
+        }
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -129,12 +135,12 @@ class Annealer(dimod.Sampler):
     @property
     def capabilities(self) -> Capabilities:
         """What it offers to training."""
-        return Capabilities(is_refined=self.refine_sweeps > 0)
+        return Capabilities(is_refined=self.refine_sweeps > 0, is_control=self.name == twin.NAME)
 
     @property
     def settings(self) -> dict[str, Any]:
         """What shapes the samples, for a record of a run."""
-        own = {"embedding": self._embeddings} if self._embeddings else {}
+        own = {name: value for name, value in (("embedding", self._embeddings), ("beta", self.beta)) if value}
         return {"refine_sweeps": self.refine_sweeps, "chain_strength": self.chain_strength, **own, **self._defaults}
 
     def sample(
@@ -147,6 +153,7 @@ class Annealer(dimod.Sampler):
         bridge: bool = True,
         effort: float = 1.0,
         hints: Any = None,
+        initial_states: Any = None,
         **parameters: Any,
     ) -> dimod.SampleSet:
         """Draw `num_reads` states, or refuse before anything is spent.
@@ -159,6 +166,9 @@ class Annealer(dimod.Sampler):
             bridge: False stops at `refine_sweeps`, which leaves modes with the weights that the device gave them.
             effort: The most local work to spend on the bridge; 1 is a minute or two on two cores.
             hints: States, in any form that dimod takes, in modes that the device may miss. They serve the bridge.
+            initial_states: The starts of a reverse anneal, in any form that dimod takes, which share the reads. It
+                needs an `anneal_schedule` from s = 1, and has no bridge. The vector `initial_state` numbers each
+                row's start.
             parameters: Passed to the solver.
 
         Returns:
@@ -173,9 +183,11 @@ class Annealer(dimod.Sampler):
             QualityWarning: If no bridge reaches the model, so that the reads are only refined.
         """
         labels, network, offset = from_bqm(bqm)
+        parameters |= {"initial_states": initial_states}
+        request = self._request(network, labels, placement_of(bqm), num_reads, top_up, parameters)
+        rng = random_generator(seed)
         effort = check_number("effort", effort, positive=True)
         hint_rows = None if hints is None else read_states("hints", hints, labels)
-        request, rng = self._request(network, labels, num_reads, top_up, parameters), random_generator(seed)
         if not labels:
             draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
             return make_sampleset(draws, network, labels, offset, bqm.vartype)
@@ -186,7 +198,7 @@ class Annealer(dimod.Sampler):
         states, seconds = bits.pack(rows), tally.spent
         info = {
             "sampler": self.name,
-            "simulated": bool(self.device.properties.get("simulated")),
+            "simulated": bool(self.device.properties.get("simulated")) or self.capabilities.is_control,
             **diagnostics,
             "mended_reads": mended,
             "fit": quick_fit(network, states, len(rows), rng),
@@ -196,9 +208,25 @@ class Annealer(dimod.Sampler):
         }
         raw = Draws(states, len(rows), info)
         draws = refined(network, raw, request.heat, self.refine_sweeps, rng)
+        if isinstance(request, ReverseRequest):
+            draws.info["unchecked"] = "whether the reads have forgotten their starts, and so are draws from the model"
+            sampleset = make_sampleset(draws, network, labels, offset, bqm.vartype)
+            return dimod.append_data_vectors(sampleset, initial_state=request.origins)
         if bridge and self.refine_sweeps:
             draws = bridged(network, raw, draws, hint_rows, effort, rng)
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
+
+    def twin(self) -> "Annealer":
+        """A matched control: the same layouts, jobs, reads and local work, with coin flips for the device's answers.
+
+        It submits nothing. Its ledger starts empty, with the same budget, and counts what its jobs would have cost.
+        """
+        control = object.__new__(type(self))
+        control.__dict__ = vars(self).copy()
+        control._submitter = twin.CoinFlips(self.qpu, self.budget, 0.0, DEFAULT_TIMEOUT)
+        control._station = Station(control._submitter, self.chain_strength, self._embeddings, self.beta, self._station)
+        control.name, control._folder, control._lock = twin.NAME, None, threading.RLock()
+        return control
 
     def dry_run(
         self, bqm: dimod.BinaryQuadraticModel, num_reads: int = 1000, *, top_up: bool = True, **parameters: Any
@@ -208,7 +236,7 @@ class Annealer(dimod.Sampler):
         if not labels:
             raise InputError("The model has no units, so there is nothing to lay out.")
         with self._lock:
-            return self._request(network, labels, num_reads, top_up, parameters).quote()
+            return self._request(network, labels, placement_of(bqm), num_reads, top_up, parameters).quote()
 
     def layout(self, bqm: dimod.BinaryQuadraticModel) -> Layout:
         return self.dry_run(bqm, 1).layout
@@ -219,11 +247,10 @@ class Annealer(dimod.Sampler):
         This needs the temperature, so it pays for the probe if there has been none.
         """
         labels, network, _ = from_bqm(bqm)
-        request, rng = self._request(network, labels, 1, False, parameters), random_generator(seed)
+        request = self._request(network, labels, placement_of(bqm), 1, False, parameters)
+        rng = random_generator(seed)
         with self._lock, self._own_folder():
-            beta = self._despite_graph_changes(
-                lambda: self._station.thermometer(request.layout, request.parameters, rng)
-            ).beta
+            beta = self._despite_graph_changes(lambda: request.thermometer(rng)).beta
             largest = self._station.largest_scale(request.layout, network)
         return _SPARE_RANGE * beta * largest, _SPARE_RANGE * beta * 4 * self.device.largest_j
 
@@ -254,16 +281,26 @@ class Annealer(dimod.Sampler):
         raise InputError("An Annealer holds an account and a budget, so it cannot be pickled or sent to a process.")
 
     def __repr__(self) -> str:
+        if self.capabilities.is_control:
+            return f"<Twin of an Annealer on {self.device.name}: {self.spent:.3f} QPU seconds matched, none spent>"
         return f"<Annealer on {self.device.name}: {self.spent:.3f} of {self.budget:g} QPU seconds spent>"
 
     def _request(
-        self, network: Network, labels: Any, num_reads: int, top_up: bool, parameters: dict[str, Any]
+        self, network: Network, labels: Any, placement: Any, num_reads: int, top_up: bool, options: dict[str, Any]
     ) -> Request:
-        # A quote may be given the options of `sample`, of which these cost the QPU nothing.
-        parameters = {name: value for name, value in parameters.items() if name not in _OPTIONS_OF_THE_BRIDGE}
-        parameters = checked_parameters(self.device, self._defaults | parameters)
+        # A quote may be given the options of `sample`, of which those of the bridge cost the QPU nothing.
+        given = {name: value for name, value in options.items() if name not in _OPTIONS_OF_THE_BRIDGE}
+        initial_states = given.pop("initial_states", None)
+        parameters = checked_parameters(self.device, self._defaults | given)
+        if is_reverse_anneal(parameters) != (initial_states is not None):
+            raise InputError("A reverse anneal needs both initial_states and an anneal_schedule that starts at s = 1.")
+        if parameters.get("fast_anneal"):
+            _refuse_biases(network, labels)
         reads = check_reads(num_reads, network.num_units)
-        return Request(self._station, network, labels, reads, parameters, top_up, self.refine_sweeps > 0)
+        task = (self._station, network, labels, placement, reads, parameters, top_up)
+        if initial_states is None:
+            return Request(*task, may_shrink=self.refine_sweeps > 0)
+        return ReverseRequest(*task, starts=read_states("initial_states", initial_states, labels)[:reads])
 
     def _own_folder(self) -> AbstractContextManager[Tally | None]:
         return nullcontext() if self._folder is None else self._opened(Path(self._folder), resuming=False)
@@ -284,3 +321,13 @@ class Annealer(dimod.Sampler):
             except GraphChanged:
                 logger.warning("The working graph of %s changed; laying out and calibrating again.", self.device.name)
         raise HardwareError(f"The working graph of {self.device.name} keeps changing; try again later.")
+
+
+def _refuse_biases(network: Network, labels: Any) -> None:
+    fields, couplings, _ = to_spins(network)
+    rounding_error = 1e-12 * network.topology.sum_at_units(np.abs(couplings))
+    for unit in np.flatnonzero(np.abs(fields) > rounding_error)[:1]:
+        raise InputError(
+            f"A fast anneal cannot apply biases, and as a spin unit {labels[unit]!r} has h = {fields[unit]:.3g}. "
+            "Give a model whose Ising form has only couplings, or leave out fast_anneal."
+        )

@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bm_quantum.errors import InputError
-from bm_quantum.hardware.device import Device
+from bm_quantum.hardware.device import Device, is_reverse_anneal
 from bm_quantum.hardware.layout import Layout
-from bm_quantum.hardware.parameters import as_sent, check_solver_parameters, is_reverse_anneal
+from bm_quantum.hardware.parameters import as_sent, check_solver_parameters
 
 MANAGED_PARAMETERS = {
     "auto_scale": "rescaling would change the temperature",
     "answer_mode": "every read is needed",
     "max_answers": "every read is needed",
-    "fast_anneal": "it cannot apply biases",
-    "initial_state": "a reverse anneal does not sample the model",
-    "reinitialize_state": "a reverse anneal does not sample the model",
+    "initial_state": "a reverse anneal starts from the model's own states; give initial_states to sample",
+    "beta": "a request is always for β = 1. Scale the model or, to fix the device's own β, give fixed_beta",
     "h_gain_schedule": "it would change the model's biases; scale those instead",
     "flux_biases": "they would act as biases that no gauge or temperature accounts for",
 }
@@ -63,8 +62,9 @@ class Quote:
         return self.seconds <= self.remaining
 
     def repeated(self, times: int) -> "Quote":
-        seconds = self.calibration_seconds + times * (self.seconds - self.calibration_seconds)
-        return replace(self, jobs=self.jobs * times, seconds=seconds)
+        calibration = self.calibration_seconds if times else 0.0
+        seconds = calibration + times * (self.seconds - self.calibration_seconds)
+        return replace(self, jobs=self.jobs * times, seconds=seconds, calibration_seconds=calibration)
 
     def __repr__(self) -> str:
         layout, verdict = self.layout, "within" if self.affordable else "PAST"
@@ -101,8 +101,8 @@ def checked_parameters(device: Device, given: dict[str, Any]) -> dict[str, Any]:
             known = ", ".join(sorted(device.parameters - {*MANAGED_PARAMETERS, "num_reads"}))
             raise InputError(f"{device.name} has no parameter {name!r}; it takes {known}.")
     check_solver_parameters(device, parameters)
-    if is_reverse_anneal(parameters):
-        raise InputError("anneal_schedule must start at s = 0, because a reverse anneal does not sample the model.")
+    if "reinitialize_state" in parameters and not is_reverse_anneal(parameters):
+        raise InputError("reinitialize_state is for a reverse anneal, whose anneal_schedule starts at s = 1.")
     if not device.seconds(1, 1, parameters) > 0:
         raise InputError(f"The solver parameters {parameters} give no valid duration.")
     return parameters

@@ -54,6 +54,9 @@ class Device:
         """The access time that one job should bill."""
         if "version" not in (self.properties.get("problem_timing_data") or ()):
             return _PROGRAMMING_SECONDS + num_reads * (_SECONDS_PER_READ + anneal_microseconds(parameters) / 1e6)
+        if is_reverse_anneal(parameters):
+            # The estimator wants some state, and does not share the service's default of reinitialising.
+            parameters = {"initial_state": [1], "reinitialize_state": True} | parameters
         try:
             return float(self._offline_solver.estimate_qpu_access_time(num_qubits, num_reads, **parameters)) / 1e6
         except (TypeError, ValueError, LookupError) as error:
@@ -88,6 +91,10 @@ class Device:
         names = ("per_group_coupling_range", "per_qubit_coupling_range")
         low, high = next((self.properties[name] for name in names if self.properties.get(name)), (-np.inf, np.inf))
         return float(low), float(high)
+
+
+def is_reverse_anneal(parameters: Mapping[str, Any]) -> bool:
+    return "anneal_schedule" in parameters and parameters["anneal_schedule"][0][1] == 1
 
 
 def anneal_microseconds(parameters: Mapping[str, Any]) -> float:

@@ -1,19 +1,21 @@
 """The shape of a working graph: compact patches of it, and the shifts that map it onto itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bm_quantum.hardware.device import Device
 
 
-def grow_patch(device: Device, free: np.ndarray, start: int, size: int) -> np.ndarray:
-    """Up to `size` connected free qubits, each added for having the most couplers to those before it."""
+def grow_patch(device: Device, free: np.ndarray, first: Sequence[int], size: int) -> np.ndarray:
+    """Up to `size` free qubits: the `first`, and then each for having the most couplers to those before it."""
     starts, neighbours = device.adjacency.indptr, device.adjacency.indices
-    pull, patch = np.where(free, 0, -len(free)), [start]
+    pull, patch, counted = np.where(free, 0, -len(free)), list(first), 0
     while len(patch) < size:
-        pull[neighbours[starts[patch[-1]] : starts[patch[-1] + 1]]] += 1
-        pull[patch[-1]] = -len(free)
+        for qubit in patch[counted:]:
+            pull[neighbours[starts[qubit] : starts[qubit + 1]]] += 1
+            pull[qubit] = -len(free)
+        counted = len(patch)
         best = int(pull.argmax())
         if pull[best] <= 0:
             break

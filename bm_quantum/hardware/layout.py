@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -72,10 +73,7 @@ class Layout:
 
     def embeddings(self, labels: Sequence[Label]) -> list[dict[Label, list[Label]]]:
         """For each copy, each unit's qubits, in the form that Ocean uses."""
-        result: list[dict[Label, list[Label]]] = [{label: [] for label in labels} for _ in range(self.copies)]
-        for qubit, chain in zip(self.labels, self.chains.tolist(), strict=True):
-            result[chain // len(labels)][labels[chain % len(labels)]].append(qubit)
-        return result
+        return embeddings_of(labels, self.labels, self.lengths)
 
     def __repr__(self) -> str:
         return (
@@ -84,11 +82,19 @@ class Layout:
         )
 
 
-def layout_key(device: Device, topology: Topology, labels: Sequence[Label]) -> str:
-    """Labels count only where they name the device's own qubits."""
+def embeddings_of(
+    labels: Sequence[Label], qubits: Sequence[Label], lengths: np.ndarray
+) -> list[dict[Label, list[Label]]]:
+    """As `Layout.embeddings`, from the `qubits` in the order of their chains."""
+    chains = [list(qubits[start:stop]) for start, stop in pairwise([0, *np.cumsum(lengths).tolist()])]
+    return [dict(zip(labels, chains[first:], strict=False)) for first in range(0, len(chains), len(labels))]
+
+
+def layout_key(device: Device, topology: Topology, labels: Sequence[Label], *, is_placed: bool = False) -> str:
+    """Labels count only where they name the device's own qubits, as those of a placement do."""
     named = [device.index.get(label, -1) for label in labels]
-    is_native = 2 * named.count(-1) < len(named) and named != list(range(len(named)))
-    text = repr((VERSION, device.key, topology.num_units, named if is_native else None))
+    is_native = is_placed or (2 * named.count(-1) < len(named) and named != list(range(len(named))))
+    text = repr((VERSION, device.key, topology.num_units, named if is_native else None)) + "placed" * is_placed
     return hashlib.sha256(text.encode() + topology.first.tobytes() + topology.second.tobytes()).hexdigest()[:32]
 
 

@@ -45,6 +45,18 @@ class Template(NamedTuple):
         return int(np.bincount(self.units).max()), len(self.qubits)
 
 
+def layout_in_place(device: Device, topology: Topology, qubits: Sequence[Label]) -> Layout | None:
+    """Each unit on its own one of `qubits`, and shifts of that, if the device has them all and their couplers."""
+    packer, positions = _Packer(device, topology), np.array([device.index.get(qubit, -1) for qubit in qubits])
+    if not packer.is_subgraph(positions):
+        return None
+    template = Template(positions, np.arange(topology.num_units))
+    packer.free[positions] = False
+    packer.copies.append(template)
+    packer.stamp(template)
+    return packer.layout()
+
+
 def find_layout(device: Device, topology: Topology, labels: Sequence[Label]) -> Layout:
     _refuse_if_hopeless(device, topology)
     packer = _Packer(device, topology)
@@ -62,8 +74,7 @@ def find_layout(device: Device, topology: Topology, labels: Sequence[Label]) -> 
         template = packer.embed_in_patch(patch_size, chain_free=longest == 1)
         is_even = template is not None and template.cost[0] <= longest + (longest > 2)
         failures = 0 if template is not None and is_even and packer.stamp(template) else failures + 1
-    chains = [copy.units + number * topology.num_units for number, copy in enumerate(packer.copies)]
-    return Layout(device, topology, np.concatenate([copy.qubits for copy in packer.copies]), np.concatenate(chains))
+    return packer.layout()
 
 
 class _Packer:
@@ -76,6 +87,11 @@ class _Packer:
         self.source.add_edges_from(zip(topology.first.tolist(), topology.second.tolist(), strict=True))
         self.couplers = set((device.first * len(self.free) + device.second).tolist())
 
+    def layout(self) -> Layout:
+        chains = [copy.units + number * self.topology.num_units for number, copy in enumerate(self.copies)]
+        qubits = [copy.qubits for copy in self.copies]
+        return Layout(self.device, self.topology, np.concatenate(qubits), np.concatenate(chains))
+
     def can_search(self, patch_size: int, most_effort: float) -> bool:
         return self.effort + self.topology.num_links * patch_size <= most_effort
 
@@ -84,11 +100,11 @@ class _Packer:
         size, least = self.topology.num_units, _least_qubits(self.device, self.topology)
         named = np.array([self.device.index.get(label, -1) for label in labels])
         for qubits in (named, native_order(self.device, size)):
-            if len(qubits) == size and self._is_subgraph(qubits):
+            if len(qubits) == size and self.is_subgraph(qubits):
                 return Template(qubits, np.arange(size))
         centre, everything = central_qubit(self.device), len(self.free)
         if least == size and self.topology.num_links <= 8 * size:
-            patch = grow_patch(self.device, self.free, centre, 6 * size + 64)
+            patch = grow_patch(self.device, self.free, [centre], 6 * size + 64)
             if template := self._place(patch, _STEPS_TO_PLACE_THE_FIRST):
                 return template
         # A machine may have been made for this graph, which has since lost a few qubits.
@@ -101,7 +117,7 @@ class _Packer:
         patch_size = min(4 * least + 32, everything)
         for _ in range(0 if any(tries) and size > 48 else 3 + min(9, 1500 // (self.topology.num_links + 1))):
             if self.can_search(patch_size, _EFFORT_TO_BETTER_IT if any(tries) else _EFFORT_TO_FIND_ONE):
-                tries.append(self._embed(grow_patch(self.device, self.free, centre, patch_size)))
+                tries.append(self._embed(grow_patch(self.device, self.free, [centre], patch_size)))
                 if tries[-1] is None:
                     patch_size = self.room_needed = min(3 * patch_size, everything)
         return min(filter(None, tries), key=lambda template: template.cost, default=None)
@@ -109,7 +125,7 @@ class _Packer:
     def embed_in_patch(self, size: int, *, chain_free: bool) -> Template | None:
         room = np.flatnonzero(self.free)
         crowding = (self.device.adjacency @ (self.device.adjacency @ self.free * self.free))[room] ** 3.0 + 1e-9
-        patch = grow_patch(self.device, self.free, int(self.rng.choice(room, p=crowding / crowding.sum())), size)
+        patch = grow_patch(self.device, self.free, [int(self.rng.choice(room, p=crowding / crowding.sum()))], size)
         if len(patch) < self.topology.num_units:
             return None
         return self._place(patch, _STEPS_TO_PLACE_ANOTHER) if chain_free else self._embed(patch)
@@ -132,7 +148,7 @@ class _Packer:
         keys = self._keys(qubits[self.topology.first], qubits[self.topology.second])
         return sum(key in self.couplers for key in keys) / len(keys) if keys else 1.0
 
-    def _is_subgraph(self, qubits: np.ndarray) -> bool:
+    def is_subgraph(self, qubits: np.ndarray) -> bool:
         return bool((qubits >= 0).all()) and self._share_in_place(qubits) == 1
 
     def _target(self, patch: np.ndarray) -> nx.Graph:

@@ -27,7 +27,9 @@ def check_solver_parameters(device: Device, parameters: Mapping[str, Any]) -> No
                 f"{device.name} has no parameter {name!r}; it takes {', '.join(sorted(device.parameters))}."
             )
         try:
-            if name in _CHECKS:
+            if parameters.get("fast_anneal") and name in ("annealing_time", "anneal_schedule"):
+                _check_fast_anneal(device, name, value)
+            elif name in _CHECKS:
                 _CHECKS[name](device, value)
             elif name.endswith(("_time", "_thermalization")):
                 _check_duration(device.properties.get(f"{name}_range"), value)
@@ -38,10 +40,6 @@ def check_solver_parameters(device: Device, parameters: Mapping[str, Any]) -> No
         raise InputError("Give anneal_schedule or annealing_time, not both.")
     if "h_gain_schedule" in parameters and parameters["h_gain_schedule"][-1][0] > anneal_microseconds(parameters):
         raise InputError("h_gain_schedule must end no later than the anneal does.")
-
-
-def is_reverse_anneal(parameters: Mapping[str, Any]) -> bool:
-    return "anneal_schedule" in parameters and parameters["anneal_schedule"][0][1] == 1
 
 
 def _plain(value: Any) -> Any:
@@ -81,6 +79,14 @@ def _check_anneal_schedule(device: Device, schedule: Any) -> None:
         raise ValueError("s must stay from 0 to 1")
     if {"annealing_time_range", "max_anneal_schedule_points"} <= device.properties.keys():
         DWaveSampler.validate_anneal_schedule(device, schedule)  # it reads nothing but `properties`
+
+
+def _check_fast_anneal(device: Device, name: str, value: Any) -> None:
+    if name == "anneal_schedule":
+        if _checked_points(value, np.inf).tolist() != [0, 1]:
+            raise ValueError("a fast anneal has just two points, at s = 0 and s = 1")
+        value = value[-1][0]
+    _check_duration(device.properties.get("fast_anneal_time_range"), value)
 
 
 def _check_h_gain_schedule(device: Device, schedule: Any) -> None:

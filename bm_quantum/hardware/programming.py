@@ -8,6 +8,7 @@ from bm_quantum.errors import InputError
 from bm_quantum.hardware.layout import Layout
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.model.conversions import from_spins
+from bm_quantum.model.graph import Label
 
 _SAFETY = 1 - 1e-9
 
@@ -58,6 +59,12 @@ def program(
     spread_fields, spread_couplings = _spread(layout, fields, couplings)
     gauged = spread_couplings * signs[layout.wiring.first] * signs[layout.wiring.second]
     return Program(spread_fields * signs, np.where(layout.links < 0, -strength, gauged), flipped)
+
+
+def initial_state(layout: Layout, starts: np.ndarray, flipped: np.ndarray) -> dict[Label, int]:
+    """The spin of each qubit, for a 0/1 row of `starts` on each copy and under the chains' gauges."""
+    is_up = starts.ravel().astype(bool) ^ flipped
+    return dict(zip(layout.labels, np.where(is_up, 1, -1)[layout.chains].tolist(), strict=True))
 
 
 def unembed(

@@ -8,6 +8,7 @@ import dimod
 import numpy as np
 
 from bm_quantum.errors import InputError
+from bm_quantum.hardware.layout import embeddings_of
 from bm_quantum.hardware.programming import unembed
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
@@ -32,6 +33,10 @@ class Problem(NamedTuple):
     lengths: np.ndarray
     flipped: np.ndarray
     facts: dict[str, Any]
+
+    @property
+    def embeddings(self) -> list[dict[Label, list[Label]]]:
+        return embeddings_of(self.labels, self.qubits, self.lengths)
 
 
 def write_record(folder: Path, job: str, problem: Problem, reads: np.ndarray | None = None, **facts: Any) -> None:
@@ -75,7 +80,8 @@ def load_reads(path: PathLike, *, calibration: bool = False) -> list[dimod.Sampl
     """Reload, offline, the paid reads in a run's folder or in one of its files: a BINARY SampleSet for each job.
 
     Each has a row for every read of every copy, unrefined, with the vector `chain_break_fraction`. Rows where
-    that is 0 are the faithful ones. `info["bqm"]` is the model that the job sampled.
+    that is 0 are the faithful ones. `info["bqm"]` is the model that the job sampled, and the rest of `info`
+    holds its controls. Row k is from copy k, counting round and round.
 
     Args:
         calibration: Also return the probes of uncoupled qubits.
@@ -90,7 +96,8 @@ def load_reads(path: PathLike, *, calibration: bool = False) -> list[dimod.Sampl
             rows, broken = unembed(
                 reads, problem.lengths, problem.flipped, len(problem.labels), np.random.default_rng(0)
             )
-            draws = Draws(bits.pack(rows), len(rows), problem.facts | {"bqm": to_bqm(problem.network, problem.labels)})
+            job = {"bqm": to_bqm(problem.network, problem.labels), "embeddings": problem.embeddings}
+            draws = Draws(bits.pack(rows), len(rows), problem.facts | job)
             sampleset = make_sampleset(draws, problem.network, problem.labels, 0.0)
             samplesets.append(dimod.append_data_vectors(sampleset, chain_break_fraction=broken))
     return samplesets

@@ -12,6 +12,7 @@ from bm_quantum.errors import HardwareError
 from bm_quantum.hardware.costs import Quote, split_into_jobs
 from bm_quantum.hardware.layout import Layout
 from bm_quantum.hardware.station import Batch, Job, Station
+from bm_quantum.hardware.thermometer import Thermometer
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.graph import Label
 
@@ -25,14 +26,18 @@ _COLDEST_PLAUSIBLE_BETA = 30.0
 
 @dataclass
 class Request:
-    """Attributes:
-    top_up: Pay for more reads in place of those with broken chains, until there are `num_reads`.
-    may_shrink: The caller can correct reads of a model that had to be scaled down to fit the device.
+    """A model, and how many reads of it are wanted.
+
+    Attributes:
+        placement: Each unit's qubit, if the model has its own.
+        top_up: Pay for more reads in place of those with broken chains, until there are `num_reads`.
+        may_shrink: The caller can correct reads of a model that had to be scaled down to fit the device.
     """
 
     station: Station
     network: Network
     labels: Sequence[Label]
+    placement: Sequence[Label] | None
     num_reads: int
     parameters: dict[str, Any]
     top_up: bool = True
@@ -42,45 +47,52 @@ class Request:
 
     @property
     def layout(self) -> Layout:
-        return self.station.layout(self.network.topology, self.labels)
+        return self.station.layout(self.network.topology, self.labels, self.placement)
+
+    @property
+    def calibrated_parameters(self) -> dict[str, Any]:
+        """Those of the anneal whose temperature sets the scale."""
+        return self.parameters
+
+    def thermometer(self, rng: np.random.Generator) -> Thermometer:
+        return self.station.thermometer(self.layout, self.calibrated_parameters, rng)
 
     def quote(self) -> Quote:
-        layout = self.layout
-        jobs, calibration = self._jobs(layout), self._price(self._pilot(layout))
-        if not self.station.is_probed(self.parameters):
-            calibration += self._price([self.station.probe_reads()])
-        seconds = calibration + self._price(jobs)
+        layout, calibration_jobs = self.layout, self._pilot(self.layout)
+        if not self.station.is_probed(self.calibrated_parameters):
+            calibration_jobs += (self.station.probe_reads(),)
+        jobs, calibration = self._jobs(layout), self._price(calibration_jobs, self.calibrated_parameters)
+        seconds = calibration + self._price(jobs, self.parameters)
         return Quote(layout, jobs, seconds, calibration, self.station.submitter.ledger.remaining)
 
     def fulfil(self, rng: np.random.Generator) -> None:
         """Run jobs until `batches` hold enough. After a change of working graph it can be called again."""
-        layout, ledger = self.layout, self.station.submitter.ledger
-        if not self.station.is_probed(self.parameters):
+        layout, ledger, calibrated = self.layout, self.station.submitter.ledger, self.calibrated_parameters
+        if not self.station.is_probed(calibrated):
             self._scale(layout, _COLDEST_PLAUSIBLE_BETA)
         ledger.require(self.quote().seconds)
         if pilot := self._pilot(layout):
-            self.station.forget(layout, self.parameters)
-        thermometer = self.station.thermometer(layout, self.parameters, rng)
+            self.station.forget(layout, calibrated)
+        thermometer = self.thermometer(rng)
 
-        def run(reads: int, purpose: str) -> Batch:
+        def job(reads: int, parameters: dict[str, Any], purpose: str) -> Job:
             scale = self._scale(layout, thermometer.beta)
             self.heat = min(1.0, scale * thermometer.beta)
-            job = Job(layout, self.network, self.labels, scale, reads, self.parameters, purpose)
-            return self.station.run(job, rng)
+            return Job(layout, self.network, self.labels, scale, reads, parameters, purpose)
 
         for reads in pilot:
-            run(reads, "pilot")
+            self.station.run(job(reads, calibrated, "pilot"), rng)
         while jobs := self._jobs(layout):
-            if self._price(jobs) > ledger.remaining:
+            if self._price(jobs, self.parameters) > ledger.remaining:
                 # More chains break than was expected, and what is paid for is better mended than lost.
                 self.top_up = False
                 jobs = self._jobs(layout)
             for reads in jobs:
-                self.batches.append(run(reads, "reads"))
+                self._run_for_reads(job(reads, self.parameters, "reads"), rng)
 
     def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
         """The rows in random order, and how many of them had a broken chain mended."""
-        rows, broken = (np.concatenate(parts) for parts in zip(*(batch[:2] for batch in self.batches), strict=True))
+        rows, broken = self._all_rows()
         order = rng.permutation(len(rows))
         intact = order[broken[order] == 0]
         if len(intact) < _LEAST_INTACT_SHARE * len(rows):
@@ -97,7 +109,7 @@ class Request:
         local = _pooled([(batch.measured.local, batch.scale) for batch in self.batches])
         overall = _pooled([(batch.measured.overall, batch.scale) for batch in self.batches])
         beta, stderr = local if overall.beta is None else overall
-        thermometer = self.station.thermometer(layout, self.parameters, rng)
+        thermometer = self.thermometer(rng)
         return {
             "beta": beta,
             "beta_stderr": stderr,
@@ -114,39 +126,53 @@ class Request:
             "longest_chain": int(layout.lengths.max()),
             "solver": layout.device.name,
             "graph_id": layout.device.graph_id,
+            "parameters": self.parameters,
+            "fixed_beta": self.station.fixed_beta,
         }
+
+    def _run_for_reads(self, job: Job, rng: np.random.Generator) -> None:
+        self.batches.append(self.station.run(job, rng))
+
+    def _all_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those bought so far, and the share of each one's chains that broke."""
+        rows = [np.zeros((0, self.network.num_units), np.int8), *(batch.rows for batch in self.batches)]
+        return np.concatenate(rows), np.concatenate([np.zeros(0), *(batch.broken for batch in self.batches)])
 
     def _scale(self, layout: Layout, beta: float) -> float:
         largest = self.station.largest_scale(layout, self.network)
         if largest * beta < 1 and not self.may_shrink:
             raise HardwareError(
                 f"The model is at least {1 / (largest * beta):.3g} times too strong for the ranges of "
-                f"{layout.device.name} at its temperature. Scale it down, or leave refine_sweeps on to correct for it."
+                f"{layout.device.name} at its temperature. Scale it down, or leave refine_sweeps on to correct for it "
+                "in a forward anneal."
             )
         return min(1 / beta, largest)
 
     def _pilot(self, layout: Layout) -> tuple[int, ...]:
         """One job measures the temperature and breaks of this very model, which a probe can miss by a third."""
-        if not self.top_up or self.station.has_measured(layout, self.network, self.parameters):
+        if not self.top_up or self.station.has_measured(layout, self.network, self.calibrated_parameters):
             return ()
         rows = min(_MOST_PILOT_ROWS, self.num_reads / 5)
         reads = max(_FEWEST_PILOT_READS, math.ceil(rows / layout.copies))
-        return split_into_jobs(layout, reads, self.parameters)[:1]
+        return split_into_jobs(layout, reads, self.calibrated_parameters)[:1]
 
     def _jobs(self, layout: Layout) -> tuple[int, ...]:
-        has_chains = layout.lengths.max() > 1
-        share = self.station.intact_share(layout, self.parameters)
-        share = _EXPECTED_INTACT_SHARE if share is None else share
-        if self.top_up and has_chains and share >= _LEAST_INTACT_SHARE:
-            missing: float = max(0, self.num_reads - sum(int((batch.broken == 0).sum()) for batch in self.batches))
-            # A few spare reads cost far less than another programming.
-            missing = (missing + 4 * math.sqrt(missing)) / share * (1 + 0.2 * (1 - share))
-        else:
-            missing = self.num_reads - sum(len(batch.rows) for batch in self.batches)
+        num_rows = sum(len(batch.rows) for batch in self.batches)
+        num_intact = sum(int((batch.broken == 0).sum()) for batch in self.batches)
+        missing = self._rows_to_buy(layout, self.num_reads - num_rows, self.num_reads - num_intact)
         return split_into_jobs(layout, math.ceil(missing / layout.copies), self.parameters) if missing > 0 else ()
 
-    def _price(self, jobs: Sequence[int]) -> float:
-        prices = {reads: self.station.submitter.price(reads, self.parameters) for reads in set(jobs)}
+    def _rows_to_buy(self, layout: Layout, missing: int, missing_intact: int) -> float:
+        share = self.station.intact_share(layout, self.parameters)
+        share = _EXPECTED_INTACT_SHARE if share is None else share
+        if not self.top_up or layout.lengths.max() == 1 or share < _LEAST_INTACT_SHARE:
+            return missing
+        # A few spare reads cost far less than another programming.
+        wanted = max(0, missing_intact)
+        return (wanted + 4 * math.sqrt(wanted)) / share * (1 + 0.2 * (1 - share))
+
+    def _price(self, jobs: Sequence[int], parameters: dict[str, Any]) -> float:
+        prices = {reads: self.station.submitter.price(reads, parameters) for reads in set(jobs)}
         return sum(prices[reads] for reads in jobs)
 
 

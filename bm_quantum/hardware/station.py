@@ -15,6 +15,7 @@ from bm_quantum.diagnostics.temperature import Temperature, local_temperature
 from bm_quantum.errors import SamplerError
 from bm_quantum.hardware import programming
 from bm_quantum.hardware.calibration import Calibration, read_calibration, write_calibration
+from bm_quantum.hardware.device import Device
 from bm_quantum.hardware.embedding import Embedding, layout_from, qubits_of
 from bm_quantum.hardware.layout import Layout, cache_layout, cached_layout, layout_key
 from bm_quantum.hardware.records import Problem
@@ -23,7 +24,7 @@ from bm_quantum.hardware.thermometer import Reading, Thermometer, clear_beta, co
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.model.conversions import bqm_from_vectors, from_spins, to_spins
-from bm_quantum.model.graph import Label
+from bm_quantum.model.graph import Label, canonical_links
 
 _PROBED_VALUES = 100_000
 _FLIPS_TO_MEASURE = 200_000
@@ -33,7 +34,11 @@ logger = logging.getLogger("bm_quantum")
 
 
 class Job(NamedTuple):
-    """`num_reads` reads of `scale` times the network. `purpose` is "probe", "pilot" or "reads"."""
+    """`num_reads` reads of `scale` times the network. `purpose` is "probe", "pilot" or "reads".
+
+    Attributes:
+        starts: For a reverse anneal, a 0/1 row for each copy.
+    """
 
     layout: Layout
     network: Network
@@ -42,6 +47,7 @@ class Job(NamedTuple):
     num_reads: int
     parameters: dict[str, Any]
     purpose: str
+    starts: np.ndarray | None = None
 
 
 class Batch(NamedTuple):
@@ -58,10 +64,20 @@ class Station:
 
     Args:
         embeddings: The user's own, one for each copy. If there are none, layouts are searched for.
+        fixed_beta: The device's β as the user gives it, in place of probes and tracking.
+        original: For a twin, whose own probes show nothing, the station whose probes stand in.
     """
 
-    def __init__(self, submitter: Submitter, chain_strength: float | None, embeddings: list[Embedding]) -> None:
+    def __init__(
+        self,
+        submitter: Submitter,
+        chain_strength: float | None,
+        embeddings: list[Embedding],
+        fixed_beta: float | None,
+        original: "Station | None" = None,
+    ) -> None:
         self.submitter, self._chain_strength, self._embeddings = submitter, chain_strength, embeddings
+        self.fixed_beta, self._original = fixed_beta, original
         self._calibration = Calibration()
         self._layouts: dict[Hashable, Layout] = {}
 
@@ -71,9 +87,10 @@ class Station:
         self._calibration.fill_from(stored)
         self.submitter.tariff.margin = max(self.submitter.tariff.margin, margin)
 
-    def layout(self, topology: Topology, labels: Sequence[Label]) -> Layout:
+    def layout(self, topology: Topology, labels: Sequence[Label], placement: Sequence[Label] | None) -> Layout:
+        """The user's embedding if there is one, or else the model's `placement` if it holds, or else a search."""
         device = self.submitter.device
-        key = layout_key(device, topology, labels)
+        key = layout_key(device, topology, placement or labels, is_placed=placement is not None)
         if self._embeddings:
             if (key, *labels) not in self._layouts:
                 self._layouts[key, *labels] = layout_from(self._embeddings, device, topology, labels)
@@ -81,10 +98,7 @@ class Station:
         if key not in self._layouts:
             layout = cached_layout(key, device, topology)
             if layout is None:
-                from bm_quantum.hardware.packing import find_layout
-
-                logger.info("Laying the model out on %s. Later runs reuse the layout.", device.name)
-                cache_layout(key, layout := find_layout(device, topology, labels))
+                cache_layout(key, layout := _new_layout(device, topology, labels, placement))
             self._layouts[key] = layout
         return self._layouts[key]
 
@@ -99,12 +113,13 @@ class Station:
         return programming.largest_scale(layout, *to_spins(network)[:2], self.strength(layout))
 
     def is_probed(self, parameters: dict[str, Any]) -> bool:
-        return self._key(parameters) in self._calibration.probes
+        return self.fixed_beta is not None or self._key(parameters) in self._calibration.probes
 
     def has_measured(self, layout: Layout, network: Network, parameters: dict[str, Any]) -> bool:
         """Whether a model of about this strength was the last to run on the layout."""
         thermometer = self._calibration.thermometers.get(self._key(parameters, layout))
-        return thermometer is not None and thermometer.knows(coupling_strength(network))
+        is_known = thermometer is not None and thermometer.knows(coupling_strength(network))
+        return is_known or self.fixed_beta is not None
 
     def forget(self, layout: Layout, parameters: dict[str, Any]) -> None:
         """Start again from the probe, which is a better guess than the β of a quite different model."""
@@ -115,6 +130,8 @@ class Station:
 
     def thermometer(self, layout: Layout, parameters: dict[str, Any], rng: np.random.Generator) -> Thermometer:
         """The layout's own, after a probe if there has been none. The temperature depends on the anneal too."""
+        if self.fixed_beta is not None:
+            return Thermometer.fixed(self.fixed_beta)
         calibration = self._calibration
         if not self.is_probed(parameters):
             calibration.probes[self._key(parameters)] = self._probe(parameters, rng)
@@ -125,33 +142,36 @@ class Station:
 
     def run(self, job: Job, rng: np.random.Generator) -> Batch:
         """Submit the job, and learn from its reads."""
-        thermometer = self.thermometer(job.layout, job.parameters, rng)
         batch = self._submit(job, rng)
         measured = Reading(batch.measured.local, _global_temperature(job.network, batch, rng))
-        thermometer.observe(measured, coupling_strength(job.network))
+        if self.fixed_beta is None and job.starts is None:
+            self.thermometer(job.layout, job.parameters, rng).observe(measured, coupling_strength(job.network))
         self._calibration.intact_shares[self._key(job.parameters, job.layout)] = float(np.mean(batch.broken == 0))
         self._store()
         return batch._replace(measured=measured)
 
     def _probe(self, parameters: dict[str, Any], rng: np.random.Generator) -> float:
-        """The β of every usable qubit, uncoupled, in fields of many sizes."""
+        """The β of every usable qubit, uncoupled, in fields of many sizes. A fast anneal has pairs in their place."""
         device, qubits = self.submitter.device, self._usable_qubits()
-        layout = Layout(device, Topology(len(qubits), qubits[:0], qubits[:0]), qubits, np.arange(len(qubits)))
-        fields = np.exp(rng.uniform(math.log(0.03), 0, len(qubits))) * min(1.0, device.largest_h)
-        network, _ = from_spins(layout.topology, fields, np.zeros(0))
+        network = (_coupled_pairs if parameters.get("fast_anneal") else _lone_qubits)(device, qubits, rng)
+        layout = Layout(device, network.topology, qubits, np.arange(len(qubits)))
         batch = self._submit(Job(layout, network, layout.labels, 1.0, self.probe_reads(), parameters, "probe"), rng)
+        if self._original is not None:
+            return self._original._calibration.probes.get(self._key(parameters), device.typical_beta)
         return clear_beta(batch.measured.local) or device.typical_beta
 
     def _submit(self, job: Job, rng: np.random.Generator) -> Batch:
-        layout, network, labels, scale, num_reads, parameters, purpose = job
+        layout, network, labels, scale, num_reads, parameters, purpose, starts = job
         device, (fields, couplings, _) = layout.device, to_spins(network)
+        if parameters.get("fast_anneal"):
+            fields = np.zeros_like(fields)  # what is left is rounding error, which the service would refuse
         program = programming.program(layout, scale * fields, scale * couplings, self.strength(layout), rng)
         bqm = bqm_from_vectors(layout.wiring, program.fields, program.couplings, 0.0, "SPIN", layout.labels)
         fixed = {"auto_scale": False, "answer_mode": "raw", "label": f"bm_quantum {purpose}"}
         sent = {name: value for name, value in fixed.items() if name in device.parameters} | parameters
-        facts = {"purpose": purpose, "solver": device.name, "graph_id": device.graph_id, "scale": scale}
-        facts |= {"chain_strength": self.strength(layout), "parameters": parameters}
-        problem = Problem(labels, network, layout.labels, layout.lengths, program.flipped, facts)
+        if starts is not None:
+            sent["initial_state"] = programming.initial_state(layout, starts, program.flipped)
+        problem = Problem(labels, network, layout.labels, layout.lengths, program.flipped, self._facts(job))
         reads = self.submitter.submit(bqm, problem, num_reads, sent)
         if len(reads) < num_reads:
             raise SamplerError(f"{device.name} returned {len(reads)} reads where {num_reads} were asked for.")
@@ -164,6 +184,14 @@ class Station:
         measured = Reading(local_temperature(costs, robust=True), Temperature())
         rows, broken = programming.unembed(reads, layout.lengths, program.flipped, network.num_units, rng)
         return Batch(rows, broken, measured, scale)
+
+    def _facts(self, job: Job) -> dict[str, Any]:
+        """What is recorded with the job's reads."""
+        device = job.layout.device
+        facts = {"purpose": job.purpose, "solver": device.name, "graph_id": device.graph_id, "scale": job.scale}
+        facts |= {"chain_strength": self.strength(job.layout), "parameters": job.parameters}
+        facts |= {"fixed_beta": self.fixed_beta, "coin_flips": self._original is not None}
+        return facts if job.starts is None else facts | {"initial_states": job.starts.tolist()}
 
     def _usable_qubits(self) -> np.ndarray:
         device = self.submitter.device
@@ -180,6 +208,35 @@ class Station:
         chains = layout and (layout.digest, self._chain_strength)
         text = json.dumps([self.submitter.device.key, anneal, chains], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _new_layout(
+    device: Device, topology: Topology, labels: Sequence[Label], placement: Sequence[Label] | None
+) -> Layout:
+    from bm_quantum.hardware.packing import find_layout, layout_in_place
+
+    if placement is not None and (layout := layout_in_place(device, topology, placement)):
+        return layout
+    logger.info("Laying the model out on %s. Later runs reuse the layout.", device.name)
+    return find_layout(device, topology, placement or labels)
+
+
+def _lone_qubits(device: Device, qubits: np.ndarray, rng: np.random.Generator) -> Network:
+    fields = _probing_sizes(len(qubits), device.largest_h, rng)
+    return from_spins(Topology(len(qubits), qubits[:0], qubits[:0]), fields, np.zeros(0))[0]
+
+
+def _coupled_pairs(device: Device, qubits: np.ndarray, rng: np.random.Generator) -> Network:
+    import networkx as nx
+
+    pairs = nx.maximal_matching(nx.from_scipy_sparse_array(device.adjacency[qubits][:, qubits]))
+    topology, _ = canonical_links(len(qubits), *np.array(sorted(pairs), np.int64).reshape(-1, 2).T)
+    couplings = _probing_sizes(topology.num_links, device.largest_j, rng)
+    return from_spins(topology, np.zeros(len(qubits)), couplings)[0]
+
+
+def _probing_sizes(count: int, largest: float, rng: np.random.Generator) -> np.ndarray:
+    return np.exp(rng.uniform(math.log(0.03), 0, count)) * min(1.0, largest)
 
 
 def _global_temperature(network: Network, batch: Batch, rng: np.random.Generator) -> Temperature:

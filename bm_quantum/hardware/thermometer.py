@@ -65,6 +65,10 @@ class Thermometer:
         first_guess = _SHARE_FOR_CHAINS * beta if has_chains else beta
         return cls(beta, Tracked(first_guess, _PROBE_MISMATCH**2), Tracked(1.0, _GLOBAL_MISMATCH**2))
 
+    @classmethod
+    def fixed(cls, beta: float) -> Self:
+        return cls(beta, Tracked(beta, 0.0), Tracked(1.0, 0.0))
+
     @property
     def beta(self) -> float:
         return self.local.value * self.global_share.value

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from bm_quantum.data.coding import GAP, code_for, match_columns
+from bm_quantum.data.coding import GAP, code_for, labels_of_columns, match_columns
 from bm_quantum.data.table import as_table
 from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
+from bm_quantum.inference.accuracy import without_targets
+from bm_quantum.inference.classes import class_chances
 from bm_quantum.inference.posterior import DEFAULT_TOLERANCE, Precision
 from bm_quantum.kernels.threshold import settle_rows
 from bm_quantum.limits import Seed, random_generator
-from bm_quantum.model.graph import Label, as_labels, find_labels, index_labels
+from bm_quantum.model.graph import Label, as_labels
 from bm_quantum.model.machine import BoltzmannMachine, check_model
+from bm_quantum.model.targets import Question
 
 __all__ = ["classify", "complete", "encode", "settle"]
 
@@ -90,7 +92,7 @@ def encode(
 def classify(
     model: BoltzmannMachine,
     data: Any,
-    labels: Iterable[Label],
+    labels: Iterable[Label] | None = None,
     *,
     seed: Seed = 0,
     tolerance: float = DEFAULT_TOLERANCE,
@@ -100,8 +102,11 @@ def classify(
 
     Args:
         model: The machine.
-        data: Rows of its visible units. Whatever they hold for `labels` is ignored.
-        labels: The visible units that stand for the classes. For a single one, the result is P(on).
+        data: Rows of its visible units. Whatever they hold for `labels`, and for the model's other targets if
+            `labels` are among those, is ignored.
+        labels: The visible units that stand for the classes; by default the model's targets. For a single one, or
+            for targets that were not one-hot in training, the result is each one's P(on). Targets that have copies
+            are put to their vote.
         seed: Fixes the result, where it is not exact.
         tolerance: The largest standard error of a chance, however many rows there are. Half of it is aimed for.
         effort: The most work for a hard row; 1 is some seconds.
@@ -115,19 +120,20 @@ def classify(
     Warns:
         QualityWarning: If a row's effort is spent before its tolerance is met.
     """
-    rows, rng, labels = (np.array(code_for(model, data).rows), random_generator(seed), as_labels(labels, "labels"))
-    columns = find_labels(index_labels(model.visible), index_labels(labels), "labels")
-    if not len(columns):
+    rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
+    labels = model.targets if labels is None else labels_of_columns(model, as_labels(labels, "labels"))
+    units, targets = model.graph.visible_positions(labels, "labels"), model.graph.targets
+    if not len(units):
         raise InputError("labels is empty; name the visible units that stand for the classes.")
-    precision, masses = Precision(tolerance, effort), []
-    # A chance moves by at most half the error of the log masses, so those may be twice as rough.
-    for pattern in np.eye(max(2, len(columns)), len(columns), dtype=np.int8):
-        rows[:, columns] = pattern
-        masses.append(posterior.log_masses(model, rows, Precision(2 * tolerance, effort), rng))
-    chances = softmax([own.values for own in masses], axis=0)
-    errors = chances * (1 - chances) * [own.errors for own in masses]
-    precision.warn_of(errors.sum(axis=0))
-    return _shaped_like(data, chances.T[:, : len(columns)], labels)
+    questions = [Question(units)]
+    if set(labels) <= set(model.targets):
+        rows = without_targets(model.graph, rows)
+        questions = [question for question in targets.questions if np.isin(question.units, units).any()]
+    by_unit: dict[int, np.ndarray] = {}
+    for question in questions:
+        chances = class_chances(model, rows, question, precision, rng)
+        by_unit |= dict(zip(question.units.tolist(), chances.T, strict=False))
+    return _shaped_like(data, np.stack([by_unit[unit] for unit in units.tolist()], axis=1), labels)
 
 
 def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) -> np.ndarray:

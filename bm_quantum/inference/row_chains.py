@@ -32,12 +32,7 @@ class RowChains:
     def __init__(self, network: Network, rows: np.ndarray, hints: np.ndarray | None, rng: np.random.Generator) -> None:
         self._network, self._rows, self._rng = network, rows, rng
         known, free = _words(rows > 0), _words(rows < 0)
-        states = send_scouts(network, known, free, rng)
-        if hints is not None:
-            # Each row's last block starts from the model's own hints.
-            last = slice(BLOCKS_OF_A_ROW - 1, None, BLOCKS_OF_A_ROW)
-            mixed_hints = bits.take(hints, rng.integers(len(hints) * LANES, size=len(rows) * LANES))
-            states[last] = known[last] | (mixed_hints & free[last])
+        states = scouts_of_rows(network, known, free, hints, rng)
         longest_lag = np.clip(_WORK_OF_A_LAG / sweep_time(network), *_LONGEST_LAGS)
         self.lags = sweeps_to_forget(network, states, rng, longest_lag, free, len(rows))
         self._states = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
@@ -107,6 +102,18 @@ class RowChains:
         gibbs.sweep(self._network, states, self._rng, num_sweeps, free=_words(self._rows[rows] < 0))
         self._states[rows] = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
         return states
+
+
+def scouts_of_rows(
+    network: Network, known: np.ndarray, free: np.ndarray, hints: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """As `send_scouts`, with `BLOCKS_OF_A_ROW` for each row, of which the last starts from the model's `hints`."""
+    states = send_scouts(network, known, free, rng)
+    if hints is not None:
+        last = slice(BLOCKS_OF_A_ROW - 1, None, BLOCKS_OF_A_ROW)
+        mixed_hints = bits.take(hints, rng.integers(len(hints) * LANES, size=len(states[last]) * LANES))
+        states[last] = known[last] | (mixed_hints & free[last])
+    return states
 
 
 def _words(is_set: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Energies of packed states with some units summed out, precise enough to reweight chains by."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bm_quantum.kernels.conditionals import split_unknowns
 from bm_quantum.kernels.gibbs import field
 from bm_quantum.kernels.lanes import LANES, NO_LANES
 from bm_quantum.kernels.network import Network, Topology
-from bm_quantum.kernels.runtime import borrowed, kernel, spread
+from bm_quantum.kernels.runtime import borrowed, inlined, kernel, spread
 from bm_quantum.kernels.tiles import forget_tile, new_scratch
 
 # A unit is summed out, or kept with links to other kept units, or kept with only its bias to count.
@@ -42,6 +43,18 @@ def rough_energies(network: Network, states: np.ndarray) -> np.ndarray:
     return _evaluate(network, states, np.full(network.num_units, _LINKED, np.int8))
 
 
+def softplus_sums(starts: np.ndarray, rows: np.ndarray, shifts: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """For each slice between `starts`, and each chain, Σ softplus(gaps[row] + shift) over its `rows` and `shifts`."""
+    result = np.zeros((len(starts) - 1, gaps.shape[1]))
+    starts, rows, shifts = starts.astype(np.int64), rows.astype(np.int64), shifts.astype(np.float32)
+
+    def task(a: int, b: int) -> None:
+        _softplus_sums(starts[a : b + 1], rows, shifts, gaps, result[a:b])
+
+    spread(task, len(result), len(rows) * gaps.shape[1] / (4 * len(result)))
+    return result
+
+
 def unlinked_units(topology: Topology, candidates: np.ndarray) -> np.ndarray:
     """A mask of as many `candidates` as a greedy search finds with no links among them."""
     starts, neighbours, _ = topology.adjacency
@@ -70,6 +83,38 @@ def _evaluate(network: Network, states: np.ndarray, roles: np.ndarray) -> np.nda
     return result
 
 
+@inlined
+def _add_softplus(total: Any, product: Any, gap: Any) -> tuple[Any, Any]:
+    """softplus(gap) = max(gap, 0) − log logistic(|gap|), whose logs are taken of products."""
+    size = lanes.absolute(gap)
+    return lanes.multiply_add(lanes.add(gap, size), 0.5, total), lanes.multiply_add(product, lanes.logistic(size), 0.0)
+
+
+@inlined
+def _collect(total: Any, product: Any, parts: np.ndarray, result: np.ndarray, sign: float) -> None:
+    """Add `sign` times a sum by `_add_softplus` to the first 64 of `result`. `parts` is scratch space."""
+    lanes.store(parts, 0, total)
+    lanes.store(parts, LANES, product)
+    for chain in range(LANES):
+        result[chain] += sign * (parts[chain] - math.log(parts[LANES + chain]))
+
+
+@kernel
+def _softplus_sums(
+    starts: np.ndarray, rows: np.ndarray, shifts: np.ndarray, gaps: np.ndarray, result: np.ndarray
+) -> None:
+    parts = np.empty(2 * LANES, np.float32)
+    for number in range(len(result)):
+        for chain in range(0, gaps.shape[1], LANES):
+            for first in range(starts[number], starts[number + 1], _UNITS_PER_PRODUCT):
+                total = lanes.splat(np.float32(0))
+                product = lanes.splat(np.float32(1))
+                for slot in range(first, min(first + _UNITS_PER_PRODUCT, starts[number + 1])):
+                    gap = lanes.load(gaps, rows[slot] * gaps.shape[1] + chain)
+                    total, product = _add_softplus(total, product, lanes.multiply_add(gap, 1.0, shifts[slot]))
+                _collect(total, product, parts, result[number, chain:], 1.0)
+
+
 @kernel
 def _free_energies(
     starts: np.ndarray,
@@ -84,7 +129,6 @@ def _free_energies(
     states: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    """A summed unit adds softplus(gap) = max(gap, 0) − log logistic(|gap|), whose logs are taken of products."""
     terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
     kept = np.empty(len(roles), np.uint64)
     parts = np.empty(2 * LANES, np.float32)
@@ -106,10 +150,5 @@ def _free_energies(
                     twice = lanes.multiply_add(gap, 1.0, bias)
                     total = lanes.multiply_add(twice, lanes.choose(kept[unit], 0.5, 0.0), total)
                 else:
-                    size = lanes.absolute(gap)
-                    total = lanes.multiply_add(lanes.add(gap, size), 0.5, total)
-                    product = lanes.multiply_add(product, lanes.logistic(size), 0.0)
-            lanes.store(parts, 0, total)
-            lanes.store(parts, LANES, product)
-            for chain in range(LANES):
-                result[block * LANES + chain] += math.log(parts[LANES + chain]) - parts[chain]
+                    total, product = _add_softplus(total, product, gap)
+            _collect(total, product, parts, result[block * LANES :], -1.0)

@@ -41,6 +41,7 @@ def sweep(
     warm_up: int = 0,
     free: np.ndarray = NONE_CLAMPED,
     base: np.ndarray | None = None,
+    base_share: float | None = None,
     components: np.ndarray = NO_COMPONENTS,
 ) -> None:
     """Advance `states` in place, towards p(x) ∝ exp(−β·E(x) + (1 − β)·base·x).
@@ -50,6 +51,7 @@ def sweep(
         warm_up: β rises in equal steps to its value over this many of the sweeps.
         free: Shaped like `states`; a clear bit holds that unit of that chain at its value.
         base: The biases of the independent units that the chains become at β = 0.
+        base_share: What `base` is multiplied by, in place of 1 − β.
         components: Where `base` is shaped (units, components), each chain's column of it, as uint32.
     """
     terms, work = network.field_terms, network.topology.sweep_work
@@ -65,6 +67,7 @@ def sweep(
                 *terms,
                 new_scratch(terms.tiles),
                 base_biases,
+                np.nan if base_share is None else base_share,
                 components[a * LANES : b * LANES],
                 states[a:b],
                 free[a:b],
@@ -177,6 +180,7 @@ def _sweep(
     shared: np.ndarray,
     scratch: np.ndarray,
     base: np.ndarray,
+    base_share: float,
     components: np.ndarray,
     states: np.ndarray,
     free: np.ndarray,
@@ -196,6 +200,7 @@ def _sweep(
             state[unit] = states[block, unit]
         for step in range(first_sweep, last_sweep):
             beta = betas[block] * (step + 1) / warm_up if step < warm_up else betas[block]
+            share = 1 - beta if np.isnan(base_share) else base_share
             forget_tile(scratch)
             for unit in range(len(state)):
                 movable = free[block, unit] if len(free) else ALL_LANES
@@ -203,9 +208,9 @@ def _sweep(
                     gap = field(terms, state, unit)
                     if len(components):
                         own_base = lanes.gather(base, unit * base.shape[1], components, block * LANES)
-                        log_odds = lanes.multiply_add(gap, beta, lanes.multiply_add(own_base, 1 - beta, 0.0))
+                        log_odds = lanes.multiply_add(gap, beta, lanes.multiply_add(own_base, share, 0.0))
                     else:
-                        log_odds = lanes.multiply_add(gap, beta, (1 - beta) * base[unit, 0])
+                        log_odds = lanes.multiply_add(gap, beta, share * base[unit, 0])
                     drawn = lanes.draw(log_odds, random_state)
                     state[unit] ^= (state[unit] ^ drawn) & movable
         for unit in range(len(state)):

@@ -8,6 +8,7 @@ import functools
 import logging
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ WORK_WORTH_A_THREAD = 200_000
 WORK_BETWEEN_INTERRUPTS = 100_000_000
 
 logger = logging.getLogger("bm_quantum")
+_this_thread = threading.local()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -62,7 +64,7 @@ def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> 
     """
     if count == 1 or count * work_each < WORK_WORTH_A_THREAD:
         return [task(0, count)]
-    threads = min(count, numba.get_num_threads())
+    threads = min(count, _num_threads())
     rounds = math.ceil(count * work_each / (threads * WORK_BETWEEN_INTERRUPTS))
     size = math.ceil(count / (threads * rounds))
     ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
@@ -77,12 +79,23 @@ def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Meanwhile, kernels called from this thread use no other."""
-    threads = numba.get_num_threads()
-    numba.set_num_threads(1)
+    was_alone = getattr(_this_thread, "is_alone", False)
+    _this_thread.is_alone = True
     try:
         yield
     finally:
-        numba.set_num_threads(threads)
+        _this_thread.is_alone = was_alone
+
+
+def _num_threads() -> int:
+    """Numba's setting. Asking for it would start Numba's own threads, which resets those of PyTorch and OpenMP."""
+    if getattr(_this_thread, "is_alone", False):
+        return 1
+    try:
+        numba.threading_layer()
+    except ValueError:  # they have not been started, so `numba.set_num_threads` has not been called
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(numba.get_num_threads())
 
 
 @functools.cache

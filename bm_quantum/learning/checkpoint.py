@@ -25,9 +25,7 @@ def digest(*parts: Any) -> str:
 
 
 def write_checkpoint(path: PathLike, run: dict[str, Any], state: State) -> None:
-    values = _flattened(state, "")
-    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-    plain = {name: value for name, value in values.items() if name not in arrays}
+    plain, arrays = separated(flattened(state, ""))
     write_archive(path, "checkpoint", VERSION, {"run": run, "state": plain}, arrays)
 
 
@@ -45,12 +43,18 @@ def read_state(path: PathLike, plan: Plan, fresh: State) -> State:
     """The stored state. `fresh` is the plan's first state, which shows the shape that every part must have."""
     with read_archive(path, "checkpoint", VERSION) as (header, arrays):
         if header["version"] == 1:
-            values = _flattened(fresh, "") | migration.state_from_version_1(header, arrays, plan)
-            return migration.rescored(plan, _restored(fresh, "", values))
-        return _restored(fresh, "", header["state"] | arrays)
+            values = flattened(fresh, "") | migration.state_from_version_1(header, arrays, plan)
+            return migration.rescored(plan, restored(fresh, "", values))
+        return restored(fresh, "", header["state"] | arrays)
 
 
-def _flattened(state: Any, name: str) -> dict[str, Any]:
+def separated(values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The plain values, and the arrays."""
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    return {name: value for name, value in values.items() if name not in arrays}, arrays
+
+
+def flattened(state: Any, name: str) -> dict[str, Any]:
     """Each array and plain value in nested dataclasses, under a dotted name such as "free.chains.states"."""
     if isinstance(state, np.random.Generator):
         return {name: state.bit_generator.state}
@@ -58,14 +62,15 @@ def _flattened(state: Any, name: str) -> dict[str, Any]:
         return {name: state}
     values: dict[str, Any] = {}
     for field in fields(state):
-        values |= _flattened(getattr(state, field.name), _joined(name, field.name))
+        values |= flattened(getattr(state, field.name), _joined(name, field.name))
     return values
 
 
-def _restored(fresh: Any, name: str, values: dict[str, Any]) -> Any:
+def restored(fresh: Any, name: str, values: dict[str, Any]) -> Any:
+    """The state that was `flattened` into `values`. `fresh` shows the shape that it must have."""
     if is_dataclass(fresh) and not isinstance(fresh, type):
         names = [field.name for field in fields(fresh)]
-        return replace(fresh, **{each: _restored(getattr(fresh, each), _joined(name, each), values) for each in names})
+        return replace(fresh, **{each: restored(getattr(fresh, each), _joined(name, each), values) for each in names})
     value = values[name]
     if isinstance(fresh, np.random.Generator):
         rng = np.random.default_rng()

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from bm_quantum.inference.class_chains import ROUNDS_TO_READ, ROUNDS_TO_SETTLE
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Topology
@@ -20,10 +21,14 @@ from bm_quantum.samplers.mixture import far_apart_centres
 WORK_AROUND_A_STEP = 2e5
 # Up to these sizes a default run takes under a minute on two cores. Beyond, its work grows as their root.
 WORK_OF_A_RUN, PARAMETERS_OF_A_USUAL_RUN, ROWS_OF_A_USUAL_RUN = 1.1e10, 20_000, 50_000
+# Only the rows that are still wrong teach a classifier anything, so it needs more passes over them.
+WORK_FOR_TARGETS = 3
 # The rate needs this many steps to decay gently; past the most, doubling a run gains hundredths of a nat.
 FEWEST_STEPS, MOST_STEPS = 1000, 40_000
 # Enough records for a smooth curve, and so that a setback costs a fiftieth of the run.
 RECORDS = 50
+# A score for each batch of reads would outweigh the training, if there were more than this.
+MOST_BATCHES_TO_SCORE = 200
 
 
 def steps(graph: Graph, observations: float, step_work: float, *, is_designed: bool) -> int:
@@ -40,7 +45,7 @@ def steps(graph: Graph, observations: float, step_work: float, *, is_designed: b
 def run_work(graph: Graph, observations: float) -> float:
     parameters = graph.topology.num_units + graph.topology.num_links
     size = max(1.0, parameters / PARAMETERS_OF_A_USUAL_RUN, min(observations / ROWS_OF_A_USUAL_RUN, 9))
-    return WORK_OF_A_RUN * math.sqrt(size)
+    return WORK_OF_A_RUN * math.sqrt(size) * (WORK_FOR_TARGETS if graph.targets.units else 1)
 
 
 # Convergence, with no hidden units
@@ -203,6 +208,38 @@ def bridge_work(topology: Topology, num_components: int, num_blocks: int, num_st
     return (num_steps + 6) * (num_blocks * block_work + WORK_AROUND_A_STEP / 2)
 
 
+# Targets
+
+# A vote in training is rough and quick. The states that are compared then part ways for a few sweeps more.
+SWEEPS_TO_A_VOTE, SWEEPS_SIDE_BY_SIDE = 5, 3
+# A field that turns about a fifth of the voters. Less is noisier, and more is no longer a slope.
+NUDGE = 1.0
+# In nats: how much rows differ in what stronger weights do to the log chance of their class.
+SPREAD_OF_A_PREDICTION = 1.0
+# The rows whose predictions are marked, and the chains for each, in a record and at the end of a run.
+ROWS_TO_MARK, RUNS_TO_MARK = (1000, 10_000), (2, 4)
+
+
+def generative_share(graph: Graph) -> float:
+    """The likelihood of a row sums over all its values, so it is given the weight of a few of them.
+
+    Copies repeat their target's value, and would learn to follow each other and not the inputs. With them it is one.
+    """
+    num_copies = sum(map(len, graph.targets.copies.values()))
+    num_values = len(graph.visible) + num_copies
+    return 1 / num_values if graph.targets.have_copies else min(0.5, 8 / num_values)
+
+
+def conditional_passes(graph: Graph, *, has_gaps: bool) -> float:
+    """The work of the conditional phase for a block of rows, in sweeps. Two of them count the moments."""
+    if graph.targets.have_copies:
+        return SWEEPS_TO_A_VOTE + 2 * SWEEPS_SIDE_BY_SIDE + 5
+    num_questions = len(graph.targets.questions)
+    if num_questions == 1 and not has_gaps and not graph.hidden_units_are_linked:
+        return 3
+    return (ROUNDS_TO_SETTLE + ROUNDS_TO_READ) * (1 + num_questions) + 2 * SWEEPS_SIDE_BY_SIDE + 3
+
+
 # Scores
 
 # An estimate costs about as much as this many steps, and an exact score of a small machine as much as the fewer.
@@ -301,6 +338,8 @@ STEPS_PER_SUBMISSION, LEAST_EFFECTIVE_SHARE, REACH_OF_A_BATCH, REACH_WITH_READS 
 POOLED_BATCHES = 4
 # Where reads seed chains, the end of the run is local, so that a device's bias has time to wear off.
 SHARE_OF_STEPS_WITH_SUBMISSIONS = 0.7
+# Where the optimiser is not ours, a paid batch serves at least this many steps on average.
+STEPS_PER_EXTERNAL_SUBMISSION = 100
 # A budget that cannot pay for this many batches is refused.
 FEWEST_SUBMISSIONS = 4
 # Reads at under a quarter of the β that was asked for are mostly noise. One such batch may be a passing fault.

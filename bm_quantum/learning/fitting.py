@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from bm_quantum.data.coding import code_for
 from bm_quantum.errors import InputError, QualityWarning
+from bm_quantum.inference.accuracy import aimed_at, has_answer
 from bm_quantum.learning import defaults
 from bm_quantum.learning.loop import train
 from bm_quantum.learning.outcome import complaints, conclude, hints_to_leave
@@ -22,6 +23,7 @@ from bm_quantum.learning.rows import Rows, informative_rows
 from bm_quantum.learning.session import MODEL, Session, Task, open_session
 from bm_quantum.learning.start import starting_parameters
 from bm_quantum.limits import Seed
+from bm_quantum.model.graph import Label
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.storage import PathLike
 
@@ -57,6 +59,8 @@ class FitResult:
     def __repr__(self) -> str:
         facts = [f"{self.info['steps']} steps with {self.info['sampler']}"]
         facts.append(f"log_likelihood {self.info['log_likelihood']:.4f}")
+        if "accuracy" in self.info:
+            facts.append(f"accuracy {self.info['accuracy']:.1%}")
         if "qpu_seconds" in self.info:
             facts.append(f"{self.info['qpu_seconds']:.3f} QPU seconds")
         return f"<FitResult: {', '.join(facts)}; model {self.model!r}>"
@@ -67,6 +71,8 @@ def fit(
     data: Any,
     sampler: Any = "gibbs",
     *,
+    targets: Iterable[Label] | None = None,
+    generative: float | None = None,
     validation: Any = None,
     seed: Seed = None,
     steps: int | None = None,
@@ -96,6 +102,10 @@ def fit(
         model: The graph to train, and the parameters to start from unless they are all zero.
         data: An array or DataFrame with a column for each visible unit, and NaN for gaps.
         sampler: A name or any `dimod.Sampler`.
+        targets: The visible units, or columns, to predict from the others; by default the model's own, if it has
+            any. One-hot columns are the classes of one question, and any others are each a question.
+        generative: With targets, the likelihood's share of the objective. 0 trains only p(targets | inputs), 1 only
+            p(row), and the default is a blend.
         validation: Rows that tune the penalty, stop training and choose the model. They are not trained on.
         seed: The same seed gives the same run.
         steps: The number of updates. By default it follows from the size of the problem, and a machine with no
@@ -130,12 +140,14 @@ def fit(
     Warns:
         QualityWarning: If training could not do its job. `info["warnings"]` keeps the same words.
     """
-    settings = Settings(steps, learning_rate, batch_size, num_chains, cd, l1, l2, reach, sweeps, submissions, search)
-    settings = settings.checked()
+    settings = Settings(
+        steps, learning_rate, batch_size, num_chains, cd, l1, l2, reach, sweeps, submissions, search, generative
+    ).checked()
     values, coding = code_for(model, data)
     model = model.with_parameters(model.parameters, coding=coding)
     rows = informative_rows(values, row_weights)
     held_out = None if validation is None else informative_rows(code_for(model, validation).rows)
+    model = with_checked_targets(model, targets, rows, held_out)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of (model, record), not {callback!r}.")
     if carry:
@@ -144,6 +156,8 @@ def fit(
     task = Task(model, rows, held_out, settings, seed)
     with open_session(task, sampler, budget, sampler_options, folder, resume=resume, overwrite=overwrite) as session:
         logger.info("Recipe: %s.", session.recipe)
+        if session.recipe.generative == 0 and session.source.capabilities.gives_batches:
+            logger.warning("With generative=0 all the work is local, and %s is not used.", session.source.name)
         planning, training = np.random.default_rng(session.seed).spawn(2)
         plan = Plan(model, rows, held_out, session.source, session.recipe, planning, is_piece=bool(carry))
         state = _first_state(plan, session, carry, training)
@@ -157,6 +171,21 @@ def fit(
     for complaint in result.info["warnings"]:
         warnings.warn(complaint, QualityWarning, stacklevel=2)
     return result
+
+
+def with_checked_targets(
+    model: BoltzmannMachine, targets: Iterable[Label] | None, rows: Rows, validation: Rows | None
+) -> BoltzmannMachine:
+    """The model with the targets that it is to be trained for, which are its own unless others are given."""
+    model = aimed_at(model, model.targets if targets is None else targets, rows.values)
+    if not model.targets:
+        return model
+    if len(model.targets) == len(model.visible):
+        raise InputError("Every column is a target, so there is nothing to predict them from; leave out targets.")
+    for name, own in (("data", rows), ("validation data", validation)):
+        if own is not None and not has_answer(model.graph, own.values).any():
+            raise InputError(f"No row of the {name} has a value for the targets.")
+    return model
 
 
 def _settings_of_a_piece(settings: Settings, model: BoltzmannMachine, rows: Rows, carry: Any) -> Settings:
@@ -222,15 +251,15 @@ def _result(plan: Plan, state: State, session: Session) -> FitResult:
     source, progress = session.source, state.loop
     outcome = conclude(plan, state)
     history = [record | {"sampler": source.name} for record in progress.history]
-    history[-1] |= outcome.last_score.notes()
+    history[-1] |= outcome.last_score.figures
     info = source.provenance | {
         "negative_phase": plan.recipe.method.value,
         "steps": progress.step,
         "stop_reason": progress.stop_reason,
         "returned": outcome.kind,
         "chosen_step": outcome.chosen.step,
-        **outcome.chosen.score.notes(),
-        "independent_log_likelihood": plan.scorer.baseline.training,
+        **outcome.chosen.score.figures,
+        "independent_log_likelihood": plan.scorer.baseline.figures["log_likelihood"],
         "setbacks": state.rollback.setbacks,
         "learning_rate": plan.recipe.learning_rate,
         "l2": state.penalty.l2,

@@ -48,13 +48,15 @@ def _learn(plan: Plan, state: State, current: Round, network: Network, care: Car
 
     may_tune = is_tuning or plan.recipe.penalty is Penalty.VALIDATION
     if plan.penalty and may_tune and state.optimiser.updates % plan.penalty.interval == 0:
-        training_moments, _ = clamped.step(row_chains, network, rng, defaults.BLOCKS_TO_TUNE_ON)
+        training_moments, training_batch = clamped.step(row_chains, network, rng, defaults.BLOCKS_TO_TUNE_ON)
+        training_moments = plan.objective.blended(training_moments, network, training_batch, rng)
         state.penalty = plan.penalty.update(state.penalty, network, training_moments, state.optimiser.centres, rng)
     is_settled = current.purpose is Purpose.TRAINING and current.progress(progress.step) >= defaults.SETTLED_FROM
     if plan.convergence and state.convergence and is_settled:
         state.convergence = plan.convergence.update(state.convergence, data_moments, model_moments)
 
     gradient = np.subtract(data_moments, model_moments, out=model_moments)
+    gradient = plan.objective.blended(gradient, network, batch, rng)
     # This is a pass over every parameter, so it is left out where no record could show it.
     if report.notes or progress.step + 1 == current.stop or plan.is_recorded(progress.step + 1):
         progress.notes["moment_error"] = math.sqrt(np.square(gradient).mean())

@@ -15,12 +15,13 @@ from bm_quantum.learning.controllers.revival import Revival
 from bm_quantum.learning.controllers.rollback import Candidate, Rollback, RollbackState
 from bm_quantum.learning.controllers.search import Search, SearchState
 from bm_quantum.learning.controllers.step_size import StepSize, StepSizeState
+from bm_quantum.learning.objective import Objective
 from bm_quantum.learning.optimiser import Adam, AdamState
 from bm_quantum.learning.phases.base import FreePhase, no_states
 from bm_quantum.learning.phases.chains import WeightedChains
 from bm_quantum.learning.phases.clamped import ClampedPhase
 from bm_quantum.learning.phases.contrastive import ContrastiveDivergence
-from bm_quantum.learning.phases.exact import ExactMoments
+from bm_quantum.learning.phases.exact import ExactMoments, NoMoments
 from bm_quantum.learning.phases.reads import ReweightedReads, SeededChains
 from bm_quantum.learning.phases.supply import Supply
 from bm_quantum.learning.phases.tempered import TemperedChains
@@ -107,6 +108,7 @@ class Plan:
         self.planned_steps = self.steps - (0 if is_piece else recipe.most_steps - recipe.steps)
         self.independent = IndependentUnits(graph, rows)
 
+        self.objective = Objective(graph, recipe.generative)
         self.clamped = self.clamped_in_tuning = ClampedPhase(graph, rows, recipe.batch_size, rng)
         self.split = None
         self.penalty = None
@@ -121,7 +123,7 @@ class Plan:
         self.free = free_phase(graph, source, recipe)
         is_tuned = recipe.penalty in (Penalty.HELD_OUT, Penalty.VALIDATION)
         pseudo_counts = self.independent.pseudo_counts(defaults.least_plain_count(is_tuned=is_tuned))
-        self.optimiser = Adam(graph.topology, pseudo_counts, recipe.l1)
+        self.optimiser = Adam(graph.topology, recipe.generative * pseudo_counts, recipe.l1)
 
         self.step_size = StepSize(graph, recipe.reach)
         self.rollback = Rollback(len(graph.labels), recipe.l1, defaults.PATIENCE * self.planned_steps)
@@ -136,6 +138,10 @@ class Plan:
 
     def is_recorded(self, step: int) -> bool:
         return step % self.steps_between_records == 0
+
+    def is_scored(self, step: int, *, has_new_batch: bool) -> bool:
+        is_rare_batch = has_new_batch and self.recipe.submissions <= defaults.MOST_BATCHES_TO_SCORE
+        return is_rare_batch or step % self.steps_between_scores == 0
 
     @cached_property
     def steps_between_records(self) -> int:
@@ -183,18 +189,26 @@ class Plan:
 
     def _tuner(self, held_out: Rows, luck: float, rng: np.random.Generator) -> PenaltyTuner:
         phase = ClampedPhase(self.model.graph, held_out, self.recipe.batch_size, rng)
-        return PenaltyTuner(self.model.graph, phase, self.recipe.l2, defaults.tuning_interval(self.recipe.steps), luck)
+        interval = defaults.tuning_interval(self.recipe.steps)
+        return PenaltyTuner(self.model.graph, self.objective, phase, self.recipe.l2, interval, luck)
 
     def _scorer(self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int) -> Scorer:
         rng = np.random.default_rng(self._scoring_seed)
         return Scorer(self.model, independent, rows, held_out, steps, self.recipe, rng)
 
 
-def free_phase(graph: Graph, source: Source, recipe: Recipe) -> FreePhase:
+def free_phase(graph: Graph, source: Source, recipe: Recipe, *, is_open_ended: bool = False) -> FreePhase:
+    """`is_open_ended` is for a run that may stop long before the recipe's steps, or go on after them."""
+
+    def supply(span: int) -> Supply:
+        return Supply(graph, source, recipe.submissions, recipe.num_reads, span, slows_down=is_open_ended)
+
+    if recipe.method is Method.NONE:
+        return NoMoments()
     if recipe.method is Method.EXACT:
         return ExactMoments()
     if recipe.method is Method.READS:
-        return ReweightedReads(graph, Supply(graph, source, recipe.submissions, recipe.num_reads, recipe.steps))
+        return ReweightedReads(graph, supply(recipe.steps))
     sampler = source.sampler if source.capabilities.continues_chains else GibbsSampler()
     if recipe.method is Method.CONTRASTIVE:
         return ContrastiveDivergence(graph, sampler, recipe.num_chains, recipe.sweeps)
@@ -202,6 +216,6 @@ def free_phase(graph: Graph, source: Source, recipe: Recipe) -> FreePhase:
     if recipe.method is Method.TEMPERED:
         return TemperedChains(chains)
     if recipe.method is Method.SEEDED:
-        span = max(recipe.submissions, int(defaults.SHARE_OF_STEPS_WITH_SUBMISSIONS * recipe.steps))
-        return SeededChains(chains, Supply(graph, source, recipe.submissions, recipe.num_reads, span))
+        share = 1.0 if is_open_ended else defaults.SHARE_OF_STEPS_WITH_SUBMISSIONS
+        return SeededChains(chains, supply(max(recipe.submissions, int(share * recipe.steps))))
     return chains

@@ -26,6 +26,7 @@ class Method(StrEnum):
     CONTRASTIVE = "contrastive divergence"
     SEEDED = "chains seeded by reads"
     READS = "reweighted reads"
+    NONE = "no free phase"
 
 
 class Penalty(StrEnum):
@@ -53,15 +54,20 @@ class Settings:
     sweeps: int | None = None
     submissions: int | None = None
     search: bool = False
+    generative: float | None = None
 
     def checked(self) -> "Settings":
         given = {name: value for name, value in asdict(self).items() if value is not None}
         values: dict[str, Any] = {"search": bool(given.pop("search", False))}
         for name, value in given.items():
-            if name in ("learning_rate", "reach", "l1", "l2"):
-                values[name] = check_number(name, value, positive=name not in ("l1", "l2"))
+            if name in ("learning_rate", "reach"):
+                values[name] = check_number(name, value, positive=True)
+            elif name in ("l1", "l2", "generative"):
+                values[name] = check_number(name, value)
             else:
                 values[name] = check_count(name, value, most=MAX_READS)
+        if values.get("generative", 0) > 1:
+            raise InputError(f"generative is a share of the objective, from 0 to 1, not {self.generative}.")
         return Settings(**values)
 
 
@@ -80,6 +86,7 @@ class Recipe:
         submissions, num_reads: The batches from a costly sampler, and the reads in each; 0 if there are none.
         penalty: Where the L2 penalty comes from.
         l1, l2: The penalties. A tuned l2 starts here and never falls below.
+        generative: The likelihood's share of the objective. The rest is the targets' conditional likelihood.
         search: Whether the run begins with a search among local optima.
         checks_convergence, finishes_exactly: Whether it is judged at `steps`, and then solved by L-BFGS.
         components: How many the mixture has from which chains are bridged.
@@ -99,6 +106,7 @@ class Recipe:
     penalty: Penalty = Penalty.GIVEN
     l1: float = 0.0
     l2: float = 0.0
+    generative: float = 1.0
     search: bool = False
     checks_convergence: bool = False
     finishes_exactly: bool = False
@@ -113,6 +121,7 @@ class Recipe:
         numbers = [value for value in values.values() if not isinstance(value, str)]
         positive = (recipe.steps, recipe.reach, recipe.batch_size, recipe.step_work)
         is_valid = all(0 <= number < math.inf for number in numbers) and min(positive) > 0
+        is_valid &= recipe.generative <= 1
         if not is_valid or recipe.components not in defaults.COMPONENTS or recipe.num_chains > MAX_READS:
             raise ValueError("its recipe is not valid")
         return recipe
@@ -128,6 +137,8 @@ class Recipe:
         parts.append(f"l2 = {self.l2:.3g}" if self.penalty is Penalty.GIVEN else f"l2 {self.penalty.value}")
         if self.l1:
             parts.append(f"l1 = {self.l1:.3g}")
+        if self.generative < 1:
+            parts.append(f"for the targets, with generative = {self.generative:.3g}")
         if self.search:
             parts.append("a search among local optima first")
         return "; ".join(parts)
@@ -150,9 +161,10 @@ def choose_recipe(
     has_gaps, is_designed = bool(rows.values.min() < 0), rows.is_designed()
     has_exact_moments = not model.hidden and not has_gaps
     recipe = choose_method(model, source, settings, rows.size, has_gaps=has_gaps)
+    recipe = _with_targets(recipe, model, settings, has_gaps=has_gaps)
     recipe = _with_penalty(recipe, model, rows.size, is_designed, validation, settings)
     if recipe.method in (Method.SEEDED, Method.READS):
-        recipe = _with_submissions(recipe, model, source, settings, submissions)
+        recipe = with_submissions(recipe, model, source, settings, submissions)
     recipe = _with_length(recipe, model, rows.size, is_designed, settings)
     may_be_exact = source.capabilities.is_exact or (source.capabilities.may_be_exact and not _sets_chains(settings))
     is_small = Enumeration(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
@@ -182,7 +194,7 @@ def choose_method(
     work = defaults.WORK_AROUND_A_STEP + (bits.count_blocks(batch_size) * clamped_sweeps + 2) * topology.sweep_work
     if method is Method.EXACT:
         return Recipe(method, batch_size=batch_size, step_work=work + 4 * require_exact_method(model.network).work)
-    if method is Method.READS:
+    if method in (Method.READS, Method.NONE):
         return Recipe(method, batch_size=batch_size, step_work=work)
 
     sweep_cost = source.sampler.slowness if source.capabilities.continues_chains else 1
@@ -200,6 +212,8 @@ def choose_method(
 
 def _method(model: BoltzmannMachine, source: Source, settings: Settings) -> Method:
     capabilities = source.capabilities
+    if settings.generative == 0:
+        return Method.NONE
     if capabilities.gives_batches:
         return Method.SEEDED if capabilities.is_refined else Method.READS
     if capabilities.is_exact:
@@ -219,6 +233,12 @@ def _sets_chains(settings: Settings) -> bool:
 def _check_settings_apply(model: BoltzmannMachine, source: Source, settings: Settings, method: Method) -> None:
     """A setting that would be ignored is refused."""
     gives_batches = source.capabilities.gives_batches
+    if settings.generative is not None and settings.generative < 1 and not model.targets:
+        raise InputError("generative needs targets, which take the rest of the objective; name them, or leave it out.")
+    if method is Method.NONE and (_sets_chains(settings) or settings.submissions):
+        raise InputError("With generative=0 nothing is sampled freely; leave out cd, sweeps, chains and submissions.")
+    if source.settings.get("fast_anneal"):
+        raise InputError("Training learns biases, which a fast anneal cannot apply; leave out fast_anneal.")
     if settings.cd and method is not Method.CONTRASTIVE:
         raise InputError(f'cd needs a sampler that can start from the data, such as "gibbs", not {source.name}.')
     if settings.sweeps and method in (Method.EXACT, Method.READS, Method.CONTRASTIVE):
@@ -229,6 +249,15 @@ def _check_settings_apply(model: BoltzmannMachine, source: Source, settings: Set
         raise InputError(f"Training drives the {source.name} sampler itself; leave out sampler_options.")
     if settings.search and (gives_batches or not model.hidden):
         raise InputError('search needs hidden units and a local sampler, such as "gibbs"; leave it out.')
+
+
+def _with_targets(recipe: Recipe, model: BoltzmannMachine, settings: Settings, *, has_gaps: bool) -> Recipe:
+    if not model.targets or settings.generative == 1:
+        return recipe
+    graph = model.graph
+    generative = defaults.generative_share(graph) if settings.generative is None else settings.generative
+    passes = bits.count_blocks(recipe.batch_size) * defaults.conditional_passes(graph, has_gaps=has_gaps)
+    return replace(recipe, generative=generative, step_work=recipe.step_work + passes * graph.topology.sweep_work)
 
 
 def _with_penalty(
@@ -253,7 +282,7 @@ def _with_penalty(
     return replace(recipe, penalty=penalty, l1=settings.l1, l2=precision / observations)
 
 
-def _with_submissions(
+def with_submissions(
     recipe: Recipe, model: BoltzmannMachine, source: Source, settings: Settings, planned: Submissions | None
 ) -> Recipe:
     seeds_chains = recipe.method is Method.SEEDED
@@ -274,19 +303,20 @@ def _with_length(
     recipe: Recipe, model: BoltzmannMachine, observations: float, is_designed: bool, settings: Settings
 ) -> Recipe:
     """Given the length of a default run as `steps`, the recipe leads to the same run."""
+    # Only where the objective is the likelihood, and has one peak, do the moments show that it has been reached.
+    has_one_peak = not model.hidden and recipe.generative == 1 and recipe.method is not Method.CONTRASTIVE
     if recipe.method is Method.READS:
         steps = settings.steps or recipe.submissions * defaults.STEPS_PER_SUBMISSION
         # Reads cost too much for the run to double, but it can still say whether it has converged.
         is_whole_run = steps >= recipe.submissions * defaults.STEPS_PER_SUBMISSION
-        return replace(recipe, steps=steps, most_steps=steps, checks_convergence=is_whole_run and not model.hidden)
+        return replace(recipe, steps=steps, most_steps=steps, checks_convergence=is_whole_run and has_one_peak)
     usual = defaults.steps(model.graph, observations, recipe.step_work, is_designed=is_designed)
     usual = max(usual, recipe.submissions)
     search_steps = defaults.TRIES_OF_A_SEARCH * defaults.STEPS_PER_TRY if settings.search else 0
     if settings.steps and settings.steps <= search_steps:
         raise InputError(f"The search takes {search_steps:,} steps; give more than that, or leave out steps.")
     given = settings.steps and settings.steps - search_steps
-    # Contrastive divergence does not seek the likelihood's peak, so it has no test of having arrived.
-    if model.hidden or recipe.method is Method.CONTRASTIVE or (given and given < usual):
+    if not has_one_peak or (given and given < usual):
         return replace(recipe, steps=given or usual, most_steps=given or usual)
     affordable = 2 * defaults.run_work(model.graph, observations) / (usual * recipe.step_work)
     doublings = min(defaults.MOST_DOUBLINGS, max(0, math.floor(math.log2(affordable))))

@@ -33,10 +33,10 @@ def record(plan: Plan, state: State, current: Round, report: Report, *, was_care
     entry = {"step": progress.step, "moment_error": None, "l2": state.penalty.l2, **progress.notes}
     progress.history.append(entry)
     is_last = plan.is_over(progress)
-    if not (is_last or report.is_new_batch or progress.step % plan.steps_between_scores == 0):
+    if not (is_last or plan.is_scored(progress.step, has_new_batch=report.is_new_batch)):
         return
     latest = judge(plan, state, plan.scorer, progress.step, progress.parameters, report.states)
-    entry |= latest.score.notes()
+    entry |= latest.score.figures
     state.rollback = plan.rollback.update(state.rollback, latest, state.penalty.l2)
     # A search makes the model worse on purpose, and the last record has nothing left to steer.
     if is_last or current.purpose is Purpose.TRY:

@@ -16,6 +16,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.learning.recipe import Recipe
 from bm_quantum.learning.rows import Rows
+from bm_quantum.learning.skill import Examiner, Skill
 from bm_quantum.learning.start import IndependentUnits
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.annealing import pooled
@@ -25,18 +26,38 @@ from bm_quantum.samplers.exact import exact_method
 
 @dataclass(frozen=True)
 class Score:
-    """Mean log-likelihoods, in nats.
+    """The mean of the objective, in nats, over the training rows and any others.
 
     Attributes:
-        stderr: That of log Z, which both share; 0 where it is exact.
-        row_stderr: What the rows add to the error of `training`, where they are sampled or their sums estimated.
-            Most of it is the same for every model of a run.
+        stderr: What the estimate of log Z adds to both; 0 where it is exact.
+        figures: For the history.
     """
 
     training: float
     held_out: float | None
     stderr: float
-    row_stderr: float = 0.0
+    figures: dict[str, float]
+
+    @classmethod
+    def of_likelihood(cls, training: float, held_out: float | None, stderr: float, row_stderr: float) -> "Score":
+        """`row_stderr` is what the rows add to the error of `training`, where they are sampled or their sums estimated.
+
+        Most of it is the same for every model of a run.
+        """
+        figures = {"log_likelihood": training, "log_likelihood_stderr": math.hypot(stderr, row_stderr)}
+        if held_out is not None:
+            figures["validation_log_likelihood"] = held_out
+        return cls(training, held_out, stderr, figures)
+
+    def blended(self, generative: float, training: Skill, held_out: Skill | None) -> "Score":
+        """This score of the likelihood, with the targets' part of the objective."""
+        figures = self.figures | training.figures("")
+        training_objective = generative * self.training + (1 - generative) * training.log_chance
+        held_out_objective = None
+        if held_out is not None and self.held_out is not None:
+            figures |= held_out.figures("validation_")
+            held_out_objective = generative * self.held_out + (1 - generative) * held_out.log_chance
+        return Score(training_objective, held_out_objective, generative * self.stderr, figures)
 
     def margin(self, other: "Score") -> float:
         """The difference between two scores that chance could explain."""
@@ -52,10 +73,6 @@ class Score:
         assert baseline.held_out is not None
         training_gain = self.training - baseline.training
         return training_gain > 0 and held_out_size * (self.held_out - baseline.held_out) < training_gain
-
-    def notes(self) -> dict[str, float]:
-        notes = {"log_likelihood": self.training, "log_likelihood_stderr": math.hypot(self.stderr, self.row_stderr)}
-        return notes if self.held_out is None else notes | {"validation_log_likelihood": self.held_out}
 
 
 class Scorer:
@@ -84,7 +101,12 @@ class Scorer:
         most_rows = defaults.rows_to_score(model.graph, rows, self._most_work)
         self._training = _ScoredRows(rows, independent, most_rows, rng)
         self._held_out = None if held_out is None else _ScoredRows(held_out, independent, most_rows, rng)
-        self.baseline = Score(self._training.baseline, self._held_out.baseline if self._held_out else None, 0.0)
+        held_out_baseline = self._held_out.baseline if self._held_out else None
+        self.baseline = Score.of_likelihood(self._training.baseline, held_out_baseline, 0.0, 0.0)
+        self._generative = recipe.generative
+        self._examiner = Examiner(model.graph, rows, held_out, steps, rng) if model.targets else None
+        if self._examiner:
+            self.baseline = self.baseline.blended(self._generative, *self._examiner.baseline)
 
     def score(
         self, witnesses: np.ndarray, parameters: np.ndarray, hints: np.ndarray, rng: np.random.Generator
@@ -93,7 +115,10 @@ class Scorer:
         witnesses, log_z, stderr = self._log_partition(witnesses, model.network, hints, rng)
         log_mass, row_stderr = self._training.mean_log_mass(model, rng)
         held_out = self._held_out.mean_log_mass(model, rng)[0] - log_z if self._held_out else None
-        return witnesses, Score(log_mass - log_z, held_out, stderr, row_stderr)
+        score = Score.of_likelihood(log_mass - log_z, held_out, stderr, row_stderr)
+        if self._examiner:
+            score = score.blended(self._generative, *self._examiner.skills(model, rng))
+        return witnesses, score
 
     def _log_partition(
         self, witnesses: np.ndarray, network: Network, hints: np.ndarray, rng: np.random.Generator

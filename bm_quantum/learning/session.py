@@ -128,7 +128,8 @@ def _choose_source(
     """A run never changes its sampler or its solver, whatever has become of the QPUs since it began."""
     if stored and isinstance(sampler, str) and sampler == "auto":
         options = None if stored["fallback"] else options
-        kept = choose_sampler(stored["sampler"], budget=budget, options=options, folder=folder)
+        name = "neal" if stored["fallback"] else "qpu"
+        kept = choose_sampler(name, budget=budget, options=options, model=model, folder=folder)
         return replace(kept, fallback=stored["fallback"])
     return choose_sampler(sampler, budget=budget, options=options, model=model, folder=folder)
 
@@ -147,12 +148,12 @@ def _identity(task: Task, source: Source) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     model, rows, validation = task.model, task.rows, task.validation
     topology = model.graph.topology
-    sampler_settings = source.meter.settings if source.meter else {}
     return asdict(task.settings) | {
         "seed": int(task.seed) if isinstance(task.seed, int | np.integer) else None,
         "sampler": source.name,
-        "sampler_options": repr(sorted((sampler_settings | source.options).items())),
+        "sampler_options": repr(sorted(source.settings.items())),
         "hidden": len(model.hidden),
+        "targets": labels_to_json(model.targets) or None,
         "data_digest": checkpoint.digest(rows.values, rows.weights, labels_to_json(model.coding)),
         "validation data_digest": validation and checkpoint.digest(validation.values, validation.weights),
         "model_digest": checkpoint.digest(

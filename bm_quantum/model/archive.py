@@ -38,6 +38,7 @@ def write_model(
     hints: np.ndarray | None,
 ) -> None:
     header = {"labels": labels_to_json(graph.labels), "offset": offset, "coding": labels_to_json(coding)}
+    header |= _roles_to_json(graph)
     arrays = {
         "hidden": graph.is_hidden,
         "biases": parameters[: len(graph.labels)],
@@ -54,6 +55,7 @@ def read_model(path: PathLike) -> tuple[Graph, Network, float, tuple[Column, ...
         labels = labels_from_json(header["labels"])
         topology, parameters = stored_network(len(labels), arrays)
         graph = Graph(labels, [labels[unit] for unit in np.flatnonzero(arrays["hidden"])], topology)
+        graph = _with_stored_roles(graph, header)
         coding = header["coding"] and tuple(Column(*column) for column in labels_from_json(header["coding"]))
         offset = float(header["offset"])
         if not np.isfinite(offset) or (coding is not None and len(coding) != len(graph.visible)):
@@ -62,6 +64,26 @@ def read_model(path: PathLike) -> tuple[Graph, Network, float, tuple[Column, ...
         if hints is not None and not bits.are_states(hints, len(labels)):
             raise ValueError("its hints do not fit its units")
         return graph, Network(topology, parameters), offset, coding, hints
+
+
+def _roles_to_json(graph: Graph) -> dict[str, Any]:
+    roles: dict[str, Any] = {}
+    if graph.targets.units:
+        roles["targets"] = labels_to_json([graph.labels[unit] for unit in graph.targets.units])
+        roles["targets_are_exclusive"] = graph.targets.are_exclusive
+    if graph.placement is not None:
+        roles["placement"] = labels_to_json(list(graph.placement.values()))
+        roles["copies"] = labels_to_json(list(graph.copies.items()))
+    return roles
+
+
+def _with_stored_roles(graph: Graph, header: dict[str, Any]) -> Graph:
+    if "targets" in header:
+        are_exclusive = bool(header["targets_are_exclusive"])
+        graph = graph.with_targets(labels_from_json(header["targets"]), are_exclusive=are_exclusive)
+    if "placement" in header:
+        graph = graph.placed(labels_from_json(header["placement"]), dict(labels_from_json(header["copies"])))
+    return graph
 
 
 def stored_network(num_units: int, arrays: dict[str, np.ndarray]) -> tuple[Any, np.ndarray]:

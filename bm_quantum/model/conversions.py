@@ -3,7 +3,7 @@
 This is the one module where signs change: we write E = −b·x − Σ w x x, and Ocean E = h·s + Σ J s s.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dimod
@@ -14,6 +14,8 @@ from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.limits import MAX_LINKS, MAX_UNITS, check_limit
 from bm_quantum.model.graph import Label, canonical_links
 from bm_quantum.model.parameters import check_magnitudes
+
+_PLACEMENT = "_bm_quantum_placement"
 
 
 def to_spins(network: Network) -> tuple[np.ndarray, np.ndarray, float]:
@@ -30,15 +32,31 @@ def from_spins(topology: Topology, fields: np.ndarray, couplings: np.ndarray) ->
 
 
 def to_bqm(
-    network: Network, labels: Sequence[Label] | None = None, offset: float = 0.0, vartype: Any = "BINARY"
+    network: Network,
+    labels: Sequence[Label] | None = None,
+    offset: float = 0.0,
+    vartype: Any = "BINARY",
+    placement: Mapping[Label, Label] | None = None,
 ) -> dimod.BinaryQuadraticModel:
+    """A `placement` travels with the BQM, since dimod's interface gives a sampler nothing else."""
     try:
         vartype = dimod.as_vartype(vartype)
     except TypeError:
         raise InputError(f'vartype must be "BINARY" or "SPIN", not {vartype!r}.') from None
     is_spin = vartype is dimod.SPIN
     linear, quadratic, constant = to_spins(network) if is_spin else (-network.biases, -network.weights, 0.0)
-    return bqm_from_vectors(network.topology, linear, quadratic, offset + constant, vartype, labels)
+    bqm = bqm_from_vectors(network.topology, linear, quadratic, offset + constant, vartype, labels)
+    if placement is not None:
+        vars(bqm)[_PLACEMENT] = placement
+    return bqm
+
+
+def placement_of(bqm: dimod.BinaryQuadraticModel) -> list[Label] | None:
+    """The qubit of each variable, if the BQM came from a machine that has a placement."""
+    placement = vars(bqm).get(_PLACEMENT)
+    if placement is None or not all(label in placement for label in bqm.variables):
+        return None
+    return [placement[label] for label in bqm.variables]
 
 
 def bqm_from_vectors(

@@ -1,7 +1,9 @@
 """Which units a machine has, which are hidden, and which are linked."""
 
+import copy
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress, pairwise
 from numbers import Number
@@ -12,6 +14,7 @@ import numpy as np
 from bm_quantum.errors import InputError
 from bm_quantum.kernels.network import Topology
 from bm_quantum.limits import MAX_LINKS, MAX_UNITS, check_count, check_limit
+from bm_quantum.model.targets import Targets
 
 Label = Hashable
 Units = int | Iterable[Label]
@@ -26,9 +29,15 @@ class Column(NamedTuple):
 
 
 class Graph:
-    """Labelled units over a topology whose links are in canonical order."""
+    """Labelled units over a topology whose links are in canonical order.
+
+    Attributes:
+        placement: Each unit's qubit, if the graph is part of a device's own.
+    """
 
     def __init__(self, labels: Iterable[Label], hidden: Iterable[Label], topology: Topology) -> None:
+        self.targets = Targets()
+        self.placement: Mapping[Label, Label] | None = None
         self.labels = tuple(labels)
         self.topology = topology
         self.index = index_labels(self.labels)
@@ -43,12 +52,46 @@ class Graph:
     def hidden(self) -> tuple[Label, ...]:
         return tuple(compress(self.labels, self.is_hidden))
 
+    @property
+    def copies(self) -> dict[Label, tuple[Label, ...]]:
+        labels = self.labels
+        return {labels[unit]: tuple(labels[other] for other in group) for unit, group in self.targets.copies.items()}
+
     @cached_property
     def hidden_units_are_linked(self) -> bool:
         return bool((self.is_hidden[self.topology.first] & self.is_hidden[self.topology.second]).any())
 
     def positions(self, labels: Iterable[Label], role: str) -> np.ndarray:
         return find_labels(self.index, labels, role)
+
+    def visible_positions(self, labels: Sequence[Label], role: str) -> np.ndarray:
+        """As `positions`, for distinct labels that must all be visible."""
+        columns = find_labels(index_labels(self.visible), index_labels(labels), role)
+        return np.flatnonzero(~self.is_hidden)[columns]
+
+    def columns(self, units: np.ndarray) -> np.ndarray:
+        """Where the visible `units` are in a row of data."""
+        return (np.cumsum(~self.is_hidden) - 1)[units]
+
+    def with_targets(self, labels: Sequence[Label], *, are_exclusive: bool) -> "Graph":
+        units = tuple(self.visible_positions(labels, "targets").tolist())
+        graph = copy.copy(self)
+        graph.targets = replace(self.targets, units=units, are_exclusive=are_exclusive and len(units) > 1)
+        return graph
+
+    def placed(self, qubits: Sequence[Label], copies: Mapping[Label, Sequence[Label]]) -> "Graph":
+        """With a qubit for each unit, and with some hidden units as `copies` of visible ones."""
+        originals = self.visible_positions(list(copies), "copies").tolist()
+        groups = [tuple(self.positions(group, "copies").tolist()) for group in copies.values()]
+        every_copy = [unit for group in groups for unit in group]
+        if len(set(every_copy)) < len(every_copy) or not self.is_hidden[every_copy].all() or not all(groups):
+            raise InputError("Each copy must be a hidden unit, and the copy of one visible unit.")
+        if len(qubits) != len(self.labels) or len(set(qubits)) < len(qubits):
+            raise InputError("A placement must give each unit a qubit of its own.")
+        graph = copy.copy(self)
+        graph.placement = dict(zip(self.labels, qubits, strict=True))
+        graph.targets = replace(self.targets, copies=dict(zip(originals, groups, strict=True)))
+        return graph
 
     def widen(self, visible_rows: np.ndarray, hidden_value: int) -> np.ndarray:
         """Rows over all the units, from rows over the visible ones."""

@@ -145,6 +145,21 @@ class BoltzmannMachine:
         return self.graph.hidden
 
     @property
+    def targets(self) -> tuple[Label, ...]:
+        """The visible units that it was built or trained to predict."""
+        return tuple(self.labels[unit] for unit in self.graph.targets.units)
+
+    @property
+    def copies(self) -> dict[Label, tuple[Label, ...]]:
+        """For each target that has several qubits, the hidden units on the others."""
+        return self.graph.copies
+
+    @property
+    def placement(self) -> dict[Label, Label] | None:
+        """Each unit's qubit, if it came from `native_machine`."""
+        return None if self.graph.placement is None else dict(self.graph.placement)
+
+    @property
     def links(self) -> list[tuple[Label, Label]]:
         """The linked pairs, in the order that `parameters` uses."""
         ends = zip(self.graph.topology.first.tolist(), self.graph.topology.second.tolist(), strict=True)
@@ -195,6 +210,10 @@ class BoltzmannMachine:
         machine.hints = None if hints is None else np.ascontiguousarray(hints)
         return machine
 
+    def with_graph(self, graph: Graph) -> Self:
+        """The same machine, on a `graph` that differs only in its targets or placement."""
+        return self._assemble(graph, self.network, self.offset, self.coding).with_hints(self.hints)
+
     def with_bias_unit(self) -> Self:
         """Fold the biases into links to a last unit, "bias". Clamped on, it leaves every energy as it was."""
         old, size = self.graph.topology, len(self.labels)
@@ -230,7 +249,7 @@ class BoltzmannMachine:
 
     def to_bqm(self, vartype: Any = "BINARY") -> dimod.BinaryQuadraticModel:
         """A "BINARY" or "SPIN" BQM with the same labels and energies."""
-        return conversions.to_bqm(self.network, self.labels, self.offset, vartype)
+        return conversions.to_bqm(self.network, self.labels, self.offset, vartype, self.graph.placement)
 
     def to_ising(self) -> tuple[dict[Label, float], dict[tuple[Label, Label], float], float]:
         """(h, J, offset), with E = h·s + Σ J s s + offset."""

@@ -4,8 +4,9 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -41,17 +42,38 @@ def panels(count: int, **options: Any) -> tuple[Figure, list[Axes]]:
     """A figure with up to three panels to a row."""
     columns = 2 if count == 4 else min(3, count)
     rows = math.ceil(count / columns)
-    figure = Figure((max(5.5, 3.7 * columns), 3.1 * rows + 0.3), **options)
+    figure = Figure((max(5.5, 3.7 * columns + 0.8 * (columns == 2)), 3.1 * rows + 0.3), **options)
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def picture(figure: Figure, caption: str) -> str:
-    """As a vector image, which a browser can save for a paper."""
-    # Text stays text, so the browser finds a font for any script.
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+def add_legend(figure: Figure, entries: Mapping[str, Any], columns: int) -> None:
+    """Under the panels, in room that is added for it."""
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(entries) / columns))
+    style: dict[str, Any] = {"frameon": False, "fontsize": 8.5, "handlelength": 4}
+    box = figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns, **style)
+    for text in box.get_texts():
+        text.set_parse_math(False)
+
+
+def save_figure(figure: Figure, stem: Path) -> None:
+    """As a PDF and an SVG, for a paper."""
+    stem.parent.mkdir(exist_ok=True)
+    for kind in ("pdf", "svg"):
+        with atomic_write(stem.with_suffix(f".{kind}")) as file:
+            file.write(_rendered(figure, kind))
+
+
+def _rendered(figure: Figure, kind: str) -> bytes:
+    """Text stays text, so that a browser finds a font for any script, and fonts are of a kind that journals take."""
+    with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(content := io.BytesIO(), format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator")))
-    source = f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+        metadata = dict.fromkeys(("Date" if kind == "svg" else "CreationDate", "Creator"))
+        figure.savefig(content := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
+    return content.getvalue()
+
+
+def picture(figure: Figure, caption: str) -> str:
+    source = f"data:image/svg+xml;base64,{base64.b64encode(_rendered(figure, 'svg')).decode()}"
     return f'<figure><img src="{source}" alt="{escape(caption)}">{element("figcaption", caption)}</figure>'
 
 

@@ -18,6 +18,8 @@ def write_report(path: PathLike, title: str, result: FitResult, data: Any, facts
         lambda ax: plots.moments(model, data, ax=ax),
         lambda ax: plots.weights(model, ax=ax),
     ]
+    if model.targets:
+        drawings.insert(1, lambda ax: plots.accuracy_curve(result, ax=ax))
     if "chain_break_fraction" in last:
         drawings += [lambda ax: plots.temperature(result, ax=ax), lambda ax: plots.chain_breaks(result, ax=ax)]
     figure, axes = page.panels(len(drawings))

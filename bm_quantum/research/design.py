@@ -8,18 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bm_quantum.choice import choose_sampler
 from bm_quantum.data.coding import code_for
-from bm_quantum.data.reading import read_data
+from bm_quantum.data.reading import find_columns, read_data
 from bm_quantum.errors import InputError
+from bm_quantum.hardware.twin import NAME as CONTROL
+from bm_quantum.inference.accuracy import aimed_at
 from bm_quantum.learning.checkpoint import digest
-from bm_quantum.limits import check_count, check_limit
+from bm_quantum.limits import check_limit
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research import families
-from bm_quantum.research.contenders import ANNEALERS, CONTROL, Contender
+from bm_quantum.research.contenders import ANNEALERS, Contender
 from bm_quantum.research.spec import Spec, check_choice, listed
+from bm_quantum.research.structures import machine_for
 
 MAX_TRIALS = 100_000
 
@@ -38,7 +42,7 @@ class Problem:
     @property
     def fingerprint(self) -> str:
         tables = [np.asarray(table) for table in (self.train, self.validation, self.test) if table is not None]
-        return digest(self.name, self.model.parameters, self.model.graph.topology.first, *tables)
+        return digest(self.name, self.model.parameters, self.model.graph.topology.first, *tables, *self.model.targets)
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,11 @@ def design(spec: Spec, contenders: list[Contender]) -> list[Trial]:
     arms = list(_arms(spec, contenders))
     variants = sum(math.prod(len(listed(entry.get(key))) for key in ("size", "hidden")) for entry in spec.problems)
     check_limit("trials", variants * len(arms) * len(spec.seeds), MAX_TRIALS)
-    build = _models if spec.task == "audit" else _data_sets
-    problems = [instances for entry in spec.problems for instances in build(entry, spec)]
+    problems = [
+        instances
+        for entry in spec.problems
+        for instances in (_models(entry, spec) if spec.task == "audit" else _data_sets(entry, spec, contenders))
+    ]
     for names, kind in (
         [[group[0].name for group in problems], "problems"],
         [[c.label for c in contenders], "samplers"],
@@ -95,7 +102,8 @@ def choose_contenders(spec: Spec, earlier_auto: str | None) -> tuple[list[Conten
 
 def _arms(spec: Spec, contenders: list[Contender]) -> Iterator[tuple[Contender, dict[str, Any]]]:
     used: set[str] = set()
-    controls: list[dict[str, Any]] = []
+    controls: list[tuple[Contender, dict[str, Any]]] = []
+    has_one_annealer = sum(contender.name in ANNEALERS for contender in contenders) == 1
     for contender, entry in zip(contenders, spec.samplers, strict=True):
         applicable, grid = (contender.checked_settings(spec.task), {"reads": [1000]} if spec.task == "audit" else {})
         if contender.name in ANNEALERS:
@@ -107,16 +115,17 @@ def _arms(spec: Spec, contenders: list[Contender]) -> Iterator[tuple[Contender, 
         grid |= {name: values for name, values in (spec.grid | entry["grid"]).items() if name in applicable}
         used |= set(applicable)
         check_limit("trials", math.prod(map(len, grid.values())), MAX_TRIALS)
+        label = CONTROL if has_one_annealer else f"{CONTROL} for {contender.label}"
         for values in itertools.product(*grid.values()):
             yield contender, (settings := dict(zip(grid, values, strict=True)))
-            control: dict[str, Any] = {
-                name: settings[name] for name in ("reads", "steps", "refine_sweeps") if name in settings
-            }
-            if settings.get("refine_sweeps") and control not in controls:
-                controls.append(control)
+            if "anneal_schedule" in settings:
+                contender.source(settings, 0, 0.0).sampler.close()  # refuses one that the device would
+            # An audit of bare coin flips would tell nothing, but training does local work on any reads.
+            if contender.name in ANNEALERS and (spec.task == "train" or settings["refine_sweeps"]):
+                controls.append((replace(contender, label=label, is_twin=True), settings))
     for name in spec.grid.keys() - used:
         raise InputError(f"{name} in [grid] applies to none of the samplers in this {spec.task}; remove it.")
-    yield from ((Contender(CONTROL, CONTROL), control) for control in controls)
+    yield from controls
 
 
 def _models(entry: dict[str, Any], spec: Spec) -> Iterator[list[Problem]]:
@@ -133,23 +142,47 @@ def _models(entry: dict[str, Any], spec: Spec) -> Iterator[list[Problem]]:
         yield [Problem(f"{family}, {len(graph)} spins", family, model) for model in models]
 
 
-def _data_sets(entry: dict[str, Any], spec: Spec) -> Iterator[list[Problem]]:
-    for size, hidden in itertools.product(listed(entry.get("size")), listed(entry.get("hidden", 0))):
-        if "file" in entry:
-            family, threshold = entry.get("label", Path(entry["file"]).name), entry.get("threshold")
-            train: Any = read_data(spec.folder / entry["file"], columns=entry.get("columns"), threshold=threshold)
-        else:
-            family, train = (f"{entry.get('label', 'bars and stripes')} {size}×{size}", families.bars_and_stripes(size))
-        visible = list(getattr(train, "columns", range(train.shape[1])))
-        kind = (
-            BoltzmannMachine.restricted if check_count("hidden", hidden, least=0) else BoltzmannMachine.fully_connected
-        )
-        model = kind(visible, hidden)
-        model = model.with_parameters(model.parameters, coding=code_for(model, train).coding)
-        others = {
-            part: read_data(spec.folder / entry[part], threshold=threshold, model=model)
+def _data_sets(entry: dict[str, Any], spec: Spec, contenders: list[Contender]) -> Iterator[list[Problem]]:
+    structure, hidden = entry.get("structure"), entry.get("hidden")
+    if structure == "deep":
+        # Its list of sizes is one machine's layers, unless it holds lists.
+        structure, hidden = None, hidden if isinstance(listed(hidden)[0], list) else [hidden]
+    qpu = _device_of(contenders) if structure == "native" else None
+    for size, layers in itertools.product(listed(entry.get("size")), listed(hidden)):
+        family, train, test, targets = _tables(entry, spec, size)
+        sizes = None if layers is None else listed(layers)
+        model = machine_for(train, structure, sizes, targets, entry.get("copies"), qpu)
+        rows, coding = code_for(model, train)
+        model = aimed_at(model.with_parameters(model.parameters, coding=coding), targets, rows)
+        others = {"test": test} | {
+            part: read_data(spec.folder / entry[part], threshold=entry.get("threshold"), model=model)
             for part in ("validation", "test")
             if part in entry
         }
-        name = f"{family}, {hidden} hidden" if hidden else family
+        shape = [structure, f"{'+'.join(map(str, sizes))} hidden" if sizes and any(sizes) else None]
+        name = ", ".join(filter(None, [family, *shape]))
         yield [Problem(name, family, model, train, **others)] * len(spec.seeds)
+    if qpu is not None:
+        qpu.close()
+
+
+def _tables(entry: dict[str, Any], spec: Spec, size: int) -> tuple[str, pd.DataFrame, pd.DataFrame | None, list[Any]]:
+    """The family's name, the training rows, any test rows that come with them, and the columns to predict."""
+    test, targets = None, entry.get("targets", [])
+    if "file" in entry:
+        family = entry.get("label", Path(entry["file"]).name)
+        train = read_data(spec.folder / entry["file"], columns=entry.get("columns"), threshold=entry.get("threshold"))
+    elif entry["family"] == "digits":
+        family, (train, test) = entry.get("label", "digits"), families.digits()
+        targets = targets or families.DIGIT_LABELS
+    else:
+        family = f"{entry.get('label', 'bars and stripes')} {size}×{size}"
+        train = pd.DataFrame(families.bars_and_stripes(size))
+    return family, train, test, find_columns(train, targets)
+
+
+def _device_of(contenders: list[Contender]) -> Any:
+    for contender in contenders:
+        if contender.name in ANNEALERS:
+            return contender.source({}, 0, 0.0).sampler
+    raise InputError('A native machine takes its graph from the first "qpu" or "simulated-qpu" among the samplers.')

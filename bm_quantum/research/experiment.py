@@ -27,6 +27,7 @@ __all__ = ["load_results", "run_experiment"]
 
 VERSION = 1
 JOURNAL, TABLE, REPORT, SPEC = "results.jsonl", "results.csv", "report.html", "spec.toml"
+MODELS = "models"
 _PACKAGES = ("dimod", "dwave-samplers", "dwave-system", "minorminer", "numba", "numpy", "scipy")
 _FIRST_COLUMNS = ("trial", "problem", "family", "units", "sampler", *SETTINGS, "seed", "status")
 
@@ -75,7 +76,7 @@ def run_experiment(
             finished = itertools.chain(free, run_metered(metered[0], metered[1], checked.budget, folder, retry=retry))
             done = len(trials) - len(due)
             for row in tqdm(finished, "Trials", len(trials), initial=done, unit="trial", disable=not progress):
-                append_to_journal(journal, row)
+                append_to_journal(journal, _with_model_saved(row, folder))
         results = load_results(folder)
         write_table(results, folder / TABLE)
         write_report(folder / REPORT, checked.title, checked.text, results)
@@ -95,6 +96,16 @@ def _read(journal: Path) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
     with read_journal(journal, "results", VERSION) as (header, rows):
         header["identity"] = dict(header["identity"])
         return header, {int(row["trial"]): row | {"status": row["status"]} for row in rows}
+
+
+def _with_model_saved(row: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Here and not in the trial, since a worker may have no share in this disk."""
+    if "model" not in row:
+        return row
+    name = f"{MODELS}/{row['trial']:06}.npz"
+    (folder / MODELS).mkdir(exist_ok=True)
+    row["model"].save(folder / name)
+    return row | {"model": name}
 
 
 def _is_due(trial: Trial, row: dict[str, Any] | None, retry: bool) -> bool:

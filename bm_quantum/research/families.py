@@ -1,4 +1,4 @@
-"""Generated problems: spin glasses to sample, and bars and stripes to learn."""
+"""Generated problems: spin glasses to sample, and bars and stripes or digits to learn."""
 
 import itertools
 import math
@@ -6,10 +6,13 @@ import math
 import dimod
 import networkx as nx
 import numpy as np
+import pandas as pd
 
+from bm_quantum.errors import missing_extra
 from bm_quantum.limits import MAX_LINKS, check_count, check_limit
 
 GRAPHS = ("complete", "lattice", "pegasus", "zephyr")
+DIGIT_LABELS = [f"digit {digit}" for digit in range(10)]
 
 
 def family_graph(kind: str, size: int) -> nx.Graph:
@@ -37,3 +40,16 @@ def bars_and_stripes(side: int = 4) -> np.ndarray:
     """Every square image whose rows, or whose columns, are each all on or all off."""
     bars = [np.tile(line, (side, 1)) for line in itertools.product((0, 1), repeat=check_count("size", side, most=12))]
     return np.unique([image.ravel() for bar in bars for image in (bar, bar.T)], axis=0).astype(np.int8)
+
+
+def digits() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Alpaydin and Kaynak's 8×8 handwritten digits, as bits with one-hot labels. Every fourth is for a test."""
+    try:
+        from sklearn.datasets import load_digits
+    except ImportError:
+        raise missing_extra("sklearn", "The family of digits") from None
+    grey, labels = load_digits(return_X_y=True)
+    names = [f"pixel {number}" for number in range(grey.shape[1])] + DIGIT_LABELS
+    table = pd.DataFrame(np.hstack([grey > 7, np.eye(10)[labels]]).astype(np.int8), columns=names)
+    is_test = table.index % 4 == 3
+    return table[~is_test], table[is_test]

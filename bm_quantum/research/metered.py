@@ -21,12 +21,11 @@ def run_metered(
     """Yield a row for each of the metered `trials` that is `due`."""
     folders = {trial.number: out / FOLDER_NAME / f"{trial.number:06}" for trial in trials}
     for trial in due:
-        if trial.contender.name != "qpu":
+        if _account(trial) != ("qpu", False):
             shutil.rmtree(folders[trial.number], ignore_errors=True)  # a simulation costs nothing to redo
     spent = {number: spent_in(folder) for number, folder in folders.items()}
     for trial in due:
-        # Simulated seconds have an account of their own, so a rehearsal never takes from real ones.
-        account = [other.number for other in trials if other.contender.name == trial.contender.name]
+        account = [other.number for other in trials if _account(other) == _account(trial)]
         left = max(0.0, budget - sum(spent[number] for number in account if number != trial.number))
         # Training plans to use what it is given, so each such trial gets the same.
         share = trial.settings.get(
@@ -41,3 +40,8 @@ def run_metered(
             row = run_trial(trial, share, folders[trial.number])
         spent[trial.number] = spent_in(folders[trial.number])
         yield row | {"qpu_seconds_spent": spent[trial.number]}
+
+
+def _account(trial: Trial) -> tuple[str, bool]:
+    """Simulated and matched seconds have accounts of their own, so they never take from real ones."""
+    return trial.contender.name, trial.contender.is_twin

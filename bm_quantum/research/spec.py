@@ -1,5 +1,6 @@
 """Read an experiment's TOML file and check all of it, before anything runs."""
 
+import json
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,11 +10,14 @@ from typing import Any
 
 from bm_quantum.errors import InputError
 from bm_quantum.limits import MAX_READS, check_count, check_number
+from bm_quantum.reports import columns
 from bm_quantum.research.families import GRAPHS
+from bm_quantum.research.structures import STRUCTURES
 from bm_quantum.storage import PathLike, reading
 
-SETTINGS = ("reads", "sweeps", "steps", "annealing_time", "chain_strength", "refine_sweeps", "qpu_seconds")
-_WHOLE_SETTINGS = {"reads": 1, "sweeps": 1, "steps": 1, "refine_sweeps": 0}
+SETTINGS = tuple(columns.SETTINGS)
+_WHOLE_SETTINGS = {"reads": 1, "sweeps": 1, "steps": 1, "refine_sweeps": 0, "submissions": 1}
+_MAY_BE_ZERO = ("l2", "generative")
 _DEFAULT_BUDGET, _MOST_BYTES, _MOST_SEEDS = 10.0, 1_000_000, 100_000
 
 _NUMBER, _SIZES = (int, float), (int, list)
@@ -21,8 +25,9 @@ _TOP = {"title": str, "seeds": _SIZES, "budget": _NUMBER, "models": list, "data"
 _SAMPLER = {"name": str, "label": str, "arguments": dict, "options": dict, "grid": dict}
 _MODEL_FILE = {"file": str, "label": str}
 _MODEL_FAMILY = {"family": str, "graph": str, "size": _SIZES, "strength": _NUMBER, "label": str}
-_DATA_FILE = _MODEL_FILE | {"test": str, "validation": str, "columns": list, "threshold": _NUMBER, "hidden": _SIZES}
-_DATA_FAMILY = {"family": str, "size": _SIZES, "hidden": _SIZES, "label": str}
+_MACHINE = {"hidden": _SIZES, "structure": str, "targets": list, "copies": int}
+_DATA_FILE = _MODEL_FILE | _MACHINE | {"test": str, "validation": str, "columns": list, "threshold": _NUMBER}
+_DATA_FAMILY = _MACHINE | {"family": str, "size": _SIZES, "label": str}
 
 
 @dataclass(frozen=True)
@@ -96,23 +101,39 @@ def _problem(entry: Any, task: str) -> dict[str, Any]:
         ("[[models]]", _MODEL_FILE, _MODEL_FAMILY) if is_audit else ("[[data]]", _DATA_FILE, _DATA_FAMILY)
     )
     entry = _checked({"file": entry} if isinstance(entry, str) else entry, from_file | generated, where)
+    check_choice(entry.get("structure", "full"), (*STRUCTURES, "deep"), "a structure")
     if "family" not in entry:
         return _checked(entry, from_file, f"{where} with a file", "file")
+    check_choice(
+        entry["family"], ["spin-glass"] if is_audit else ["bars-and-stripes", "digits"], f"a family of {where}"
+    )
+    if entry["family"] == "digits":
+        return _checked(entry, _MACHINE | {"family": str, "label": str}, "[[data]] of digits")
     _checked(entry, generated, f"{where} with a family", "size")
-    check_choice(entry["family"], ["spin-glass" if is_audit else "bars-and-stripes"], f"a family of {where}")
     check_choice(entry.get("graph", "complete"), GRAPHS, "a graph")
     check_number("strength", entry.get("strength", 1.0))
     return entry
 
 
 def _grid(table: dict[str, Any]) -> dict[str, list[Any]]:
-    def number(name: str, value: Any) -> float:
-        if name in _WHOLE_SETTINGS:
-            return check_count(name, value, least=_WHOLE_SETTINGS[name], most=MAX_READS)
-        return check_number(name, value, positive=True)
-
     _checked(table, dict.fromkeys(SETTINGS, (*_NUMBER, list)), "[grid]")
-    return {name: list(dict.fromkeys(number(name, value) for value in listed(table[name]))) for name in table}
+    grid = {}
+    for name, given in table.items():
+        is_one_schedule = name == "anneal_schedule" and not any(
+            isinstance(part, list) for part in listed(listed(given)[0])
+        )
+        values = [given] if is_one_schedule else listed(given)
+        grid[name] = list(dict.fromkeys(_setting(name, value) for value in values))
+    return grid
+
+
+def _setting(name: str, value: Any) -> float | str:
+    """As the results show it. A schedule is JSON, and is checked against its device."""
+    if name == "anneal_schedule":
+        return json.dumps(value, default=str)
+    if name in _WHOLE_SETTINGS:
+        return check_count(name, value, least=_WHOLE_SETTINGS[name], most=MAX_READS)
+    return check_number(name, value, positive=name not in _MAY_BE_ZERO)
 
 
 def _checked(table: Any, kinds: Mapping[str, Any], where: str, *required: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,21 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from bm_quantum.errors import Error
+from bm_quantum.errors import Error, QualityWarning
+from bm_quantum.inference.accuracy import accuracy
 from bm_quantum.inference.likelihood import log_likelihood
 from bm_quantum.kernels.runtime import one_thread
 from bm_quantum.learning.fitting import fit
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research.audit import audit
+from bm_quantum.research.contenders import TRAINING_SETTINGS
 from bm_quantum.research.design import Trial
 from bm_quantum.samplers.source import Source
 from bm_quantum.sampling import sample
 
-_DEVICE_FACTS = ("chain_break_fraction", "cooling_sweeps", "mended_reads", "copies", "solver", "simulated")
+_DEVICE_FACTS = ("device_beta", "chain_break_fraction", "cooling_sweeps", "mended_reads", "copies", "solver")
 
 
 def run_trial(trial: Trial, budget: float = 0.0, folder: Path | None = None) -> dict[str, Any]:
-    """The trial's row of results. A failure is a result too.
+    """The trial's row of results. A failure is a result too. A training trial's has the `model` itself.
 
     Every trial runs on one thread, so that wall times compare however trials are spread.
     """
@@ -57,7 +60,7 @@ def _audit(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
         sampleset = sample(model, source, num_reads=trial.settings["reads"], seed=sampling)
         seconds = time.perf_counter() - began
     figures = asdict(audit(model, sampleset, seed=auditing))
-    facts = {name: sampleset.info[name] for name in _DEVICE_FACTS if trial.is_metered}
+    facts = _device_facts(trial, source, sampleset.info)
     if "replaced" in sampleset.info:
         facts["replaced"] = sampleset.info["replaced"]
     return {"wall_seconds": seconds, **{name: figures[name] for name in figures if name != "num_reads"}, **facts}
@@ -65,7 +68,7 @@ def _audit(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
 
 def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
     problem, began = trial.problem, time.perf_counter()
-    sizes: dict[str, Any] = {"steps": trial.settings.get("steps"), "num_chains": trial.settings.get("reads")}
+    settings = {own: trial.settings[name] for name, own in TRAINING_SETTINGS.items() if name in trial.settings}
     result = fit(
         problem.model,
         problem.train,
@@ -74,18 +77,30 @@ def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
         seed=trial.seed,
         folder=folder,
         resume=bool(folder),
-        **sizes,
+        **settings,
     )
     seconds = time.perf_counter() - began
-    score = log_likelihood(result.model, problem.train if problem.test is None else problem.test, seed=trial.seed)
-    figures = {
-        "log_likelihood": score.value,
-        "log_likelihood_stderr": score.stderr,
-        "steps_taken": result.info["steps"],
-        "warning": " ".join(result.info["warnings"]),
-    }
-    facts = {"simulated": source.name != "qpu"} if trial.is_metered else {}
-    return {"wall_seconds": seconds, "scored_on": "train" if problem.test is None else "test", **figures, **facts}
+    scored = problem.train if problem.test is None else problem.test
+    figures: dict[str, Any] = {"wall_seconds": seconds, "scored_on": "train" if problem.test is None else "test"}
+    with warnings.catch_warnings(record=True, action="always", category=QualityWarning) as doubts:
+        for score in (accuracy, log_likelihood) if result.model.targets else (log_likelihood,):
+            estimate = score(result.model, scored, seed=trial.seed)
+            figures |= {score.__name__: estimate.value, f"{score.__name__}_stderr": estimate.stderr}
+    assert doubts is not None
+    complaints = [*result.info["warnings"], *(str(doubt.message) for doubt in doubts)]
+    figures |= {"steps_taken": result.info["steps"], "warning": " ".join(complaints), "model": result.model}
+    if trial.is_metered:
+        figures["batches"] = result.info["submissions"]
+    return figures | _device_facts(trial, source, result.history[-1])
+
+
+def _device_facts(trial: Trial, source: Source, info: dict[str, Any]) -> dict[str, Any]:
+    if not trial.is_metered:
+        return {}
+    if trial.contender.is_twin:
+        return {"control": True}
+    is_simulated = bool(source.sampler.device.properties.get("simulated"))
+    return {name: info[name] for name in _DEVICE_FACTS if name in info} | {"simulated": is_simulated}
 
 
 @functools.cache

@@ -27,6 +27,7 @@ class Capabilities:
         may_be_exact: It uses exact methods where they are quicker than its chains.
         takes_hints: Its `draw` takes `hints`, packed states in the modes of the model.
         is_refined: Its reads have local sweeps anyway, so they may go on as local chains.
+        is_control: Its reads are coin flips by design, so training must not stop for that.
     """
 
     continues_chains: bool = False
@@ -35,6 +36,7 @@ class Capabilities:
     may_be_exact: bool = False
     takes_hints: bool = False
     is_refined: bool = False
+    is_control: bool = False
 
     @property
     def gives_batches(self) -> bool:

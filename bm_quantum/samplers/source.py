@@ -1,7 +1,7 @@
 """The seam between any sampler and the code that uses its draws."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -75,6 +75,7 @@ class Source:
         fallback: Why "auto" did not use a QPU, if it did not.
         options: Passed on with every request.
         spending: What a metered sampler has spent on this run.
+        placement: The qubits of the model that it was chosen for, if that has its own.
     """
 
     name: str
@@ -82,10 +83,16 @@ class Source:
     fallback: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     spending: Spending | None = None
+    placement: Mapping[Label, Label] | None = None
 
     @property
     def meter(self) -> Metered | None:
         return next((layer for layer in layers(self.sampler) if is_metered(layer)), None)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Everything that the user chose that shapes the samples."""
+        return (self.meter.settings if self.meter else {}) | self.options
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -102,6 +109,9 @@ class Source:
         if self.takes_arrays:
             return self.sampler.capabilities
         return self.meter.capabilities if self.meter else Capabilities()
+
+    def bqm(self, network: Network, labels: Sequence[Label]) -> dimod.BinaryQuadraticModel:
+        return to_bqm(network, labels, placement=self.placement)
 
     def draw(
         self,
@@ -144,7 +154,7 @@ class Source:
         if {"beta_range", "proposal_acceptance_criteria"} <= accepted and "Hd_field" not in accepted:
             # Neal under a composite, whose defaults would look for ground states.
             options |= {"beta_range": (0.01, 1.0), "proposal_acceptance_criteria": "Gibbs"}
-        sampleset = self.sampler.sample(to_bqm(network, labels), **options | self.options)
+        sampleset = self.sampler.sample(self.bqm(network, labels), **options | self.options)
         rows, counts = read_sampleset(sampleset, labels)
         if at_most:
             num_reads = min(num_reads, int(counts.sum()))
@@ -153,8 +163,11 @@ class Source:
                 f"{self.name} returned {counts.sum()} reads where {num_reads} were asked for. "
                 "It must list num_reads in its parameters, and honour it."
             )
+        info = dict(sampleset.info)
+        if self.meter and "initial_state" in sampleset.record.dtype.names:
+            info["initial_state"] = sampleset.record.initial_state
         if len(rows) != num_reads or (counts != 1).any():
             # Merged rows come sorted by energy, so put them back in a random order.
             picked = rng.choice(counts.sum(), num_reads, replace=False)
             rows = rows[np.searchsorted(np.cumsum(counts), picked, side="right")]
-        return Draws(bits.pack(rows), num_reads, dict(sampleset.info))
+        return Draws(bits.pack(rows), num_reads, info)

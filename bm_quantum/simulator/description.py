@@ -14,8 +14,8 @@ from bm_quantum.limits import MAX_UNPACKED_BYTES, check_count, check_number
 from bm_quantum.storage import PathLike, reading
 
 _PARAMETERS = (
-    "anneal_schedule annealing_time answer_mode auto_scale flux_biases flux_drift_compensation h_gain_schedule "
-    "initial_state max_answers num_reads programming_thermalization readout_thermalization "
+    "anneal_schedule annealing_time answer_mode auto_scale fast_anneal flux_biases flux_drift_compensation "
+    "h_gain_schedule initial_state max_answers num_reads programming_thermalization readout_thermalization "
     "reduce_intersample_correlation reinitialize_state"
 )
 # The ranges are an Advantage2's (Zephyr) and an Advantage's (Pegasus). The timing is fitted to their bills:
@@ -108,6 +108,7 @@ def _lattice(family: str, size: int, defects: float) -> dict[str, Any]:
         "num_reads_range": [1, 10_000],
         "problem_run_duration_range": [0.0, 1e6],
         "annealing_time_range": [0.5, 2000.0],
+        "fast_anneal_time_range": [0.005, 2000.0],
         "programming_thermalization_range": [0.0, 10_000.0],
         "readout_thermalization_range": [0.0, 10_000.0],
         "max_anneal_schedule_points": 12,

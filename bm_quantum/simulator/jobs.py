@@ -7,8 +7,7 @@ import dimod
 import numpy as np
 
 from bm_quantum.errors import HardwareError
-from bm_quantum.hardware.device import Device, anneal_microseconds
-from bm_quantum.hardware.parameters import is_reverse_anneal
+from bm_quantum.hardware.device import Device, anneal_microseconds, is_reverse_anneal
 from bm_quantum.kernels.network import Topology
 from bm_quantum.simulator.anneal import Controls
 
@@ -55,7 +54,7 @@ def programmed_scale(
 
 def refuse_what_has_no_effect(mode: str, parameters: Mapping[str, Any]) -> None:
     """A control that the simulation would ignore must not seem to have been applied."""
-    ignored = [name for name in ("anneal_offsets", "fast_anneal") if np.any(parameters.get(name))]
+    ignored = ["anneal_offsets"] if np.any(parameters.get("anneal_offsets")) else []
     if not parameters.get("reinitialize_state", True):
         ignored.append("reinitialize_state=False")
     if ignored:
@@ -64,6 +63,8 @@ def refuse_what_has_no_effect(mode: str, parameters: Mapping[str, Any]) -> None:
     # An ideal device is in equilibrium on any schedule. Ocean's two annealers follow only a plain ramp.
     if mode != "thermal" and len(parameters.get("anneal_schedule", ())) > 2:
         ignored.append("a pause or a quench")
+    if mode != "thermal" and parameters.get("fast_anneal"):
+        ignored.append("fast_anneal")
     if ignored and mode != "fitted":
         raise HardwareError(f'mode="{mode}" does not simulate {ignored[0]}; use the default mode.')
 

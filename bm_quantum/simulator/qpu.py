@@ -144,6 +144,8 @@ class SimulatedQPU(dimod.Sampler, dimod.Structured):
         if answer_mode not in ("raw", "histogram"):
             raise HardwareError(f'answer_mode must be "raw" or "histogram", not {answer_mode!r}.')
         jobs.refuse_what_has_no_effect(self._mode, parameters)
+        if parameters.get("fast_anneal") and fields.any():
+            raise HardwareError("fast_anneal needs every h to be zero.")
         controls = jobs.read_controls(labels, parameters, auto_scale)  # type: ignore[arg-type]
         seconds = jobs.checked_seconds(device, len(labels), num_reads, parameters)
         scale = jobs.programmed_scale(device, qubits, topology, fields, couplings, auto_scale)

@@ -6,6 +6,7 @@ That needs only clamped moments, and no log Z. The numerator is a mean over the 
 it uncertain, and it is never taken to be smaller than they can resolve.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from bm_quantum.kernels.free_energy import FreeEnergy
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
+from bm_quantum.learning.objective import Objective
 from bm_quantum.learning.phases.base import Batch
 from bm_quantum.learning.phases.clamped import ClampedPhase
 from bm_quantum.model.graph import Graph
@@ -42,7 +44,10 @@ class PenaltyTuner:
         luck: The standard error of a mean over the held-out rows, in standard deviations of one row.
     """
 
-    def __init__(self, graph: Graph, held_out: ClampedPhase, least: float, interval: int, luck: float) -> None:
+    def __init__(
+        self, graph: Graph, objective: Objective, held_out: ClampedPhase, least: float, interval: int, luck: float
+    ) -> None:
+        self._objective = objective
         self._held_out, self._least, self.interval, self._luck = held_out, least, interval, luck
         self._free_energy = FreeEnergy.of_rows(graph.topology, graph.is_hidden)
 
@@ -58,6 +63,7 @@ class PenaltyTuner:
         rng: np.random.Generator,
     ) -> PenaltyState:
         held_out_moments, batch = self._held_out.step(state.held_out_chains, network, rng, defaults.BLOCKS_TO_TUNE_ON)
+        held_out_moments = self._objective.blended(held_out_moments, network, batch, rng)
         # The change of parameters that scales the weights up, about the units' centres.
         growth = np.concatenate([-network.topology.pulls(network.weights, centres), network.weights])
         gap = float((growth * (training_moments - held_out_moments)).sum())
@@ -71,4 +77,6 @@ class PenaltyTuner:
         """Of each row's part in the gap, which is the slope of its log p along `growth`."""
         grown = Network(network.topology, network.parameters + _SMALL_STEP * growth)
         slopes = (self._free_energy(network, batch.states) - self._free_energy(grown, batch.states)) / _SMALL_STEP
-        return float(np.sqrt(np.cov(slopes, aweights=batch.weights, ddof=0)))
+        spread = float(np.sqrt(np.cov(slopes, aweights=batch.weights, ddof=0)))
+        generative = self._objective.generative
+        return math.hypot(generative * spread, (1 - generative) * min(spread, defaults.SPREAD_OF_A_PREDICTION))

@@ -18,7 +18,7 @@ class ClampedPhase:
 
     Hidden units with only known neighbours have a closed form. Otherwise each row keeps a persistent chain
     over its unknown units, so that gaps are summed over like hidden units. Those chains are the state, and are
-    advanced in place.
+    advanced in place. A target's copies are held at its value.
 
     Attributes:
         is_constant: No unit is ever unknown, so the moments are those of all the rows, counted once.
@@ -40,12 +40,15 @@ class ClampedPhase:
 
         wide = graph.widen(rows.values, GAP)
         self._start = bits.take(bits.pack(wide), order)
-        if has_gaps.any():
-            self._free = bits.take(bits.pack(wide, GAP), order)
-        else:
-            self._free = np.broadcast_to(graph.is_hidden * ALL_LANES, self._start.shape)
+        graph.targets.copy_values(self._start)
         is_unknown = graph.is_hidden.copy()
         is_unknown[~graph.is_hidden] = has_gaps
+        graph.targets.copy_values(is_unknown)
+        if has_gaps.any():
+            self._free = bits.take(bits.pack(wide, GAP), order)
+            graph.targets.copy_values(self._free)
+        else:
+            self._free = np.broadcast_to(is_unknown * ALL_LANES, self._start.shape)
         self._count = MomentCounter(graph.topology, is_unknown)
         self._constant_moments: np.ndarray | None = None
 

@@ -1,4 +1,4 @@
-"""The free phase by enumeration or elimination."""
+"""The free phase by enumeration or elimination, and its absence."""
 
 import numpy as np
 
@@ -21,3 +21,12 @@ class ExactMoments:
 
     def restart(self, state: None) -> None:
         return None
+
+
+class NoMoments(ExactMoments):
+    """For an objective with no generative part, which gives the moments no weight."""
+
+    def step(
+        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, care: Care
+    ) -> tuple[None, np.ndarray, Report]:
+        return None, np.zeros(len(network.parameters)), Report(no_states(network.num_units), {})

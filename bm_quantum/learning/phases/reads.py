@@ -16,7 +16,6 @@ from bm_quantum.learning.phases.chains import Chains, WeightedChains, admit
 from bm_quantum.learning.phases.supply import Supply, SupplyState
 from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.annealing import effective_share
-from bm_quantum.samplers.source import Source
 
 WEIGHTS_ARE_OUT_OF_RANGE = "the model has outgrown the device's ranges"
 
@@ -152,23 +151,3 @@ class ReweightedReads:
         anchor = Network(self._topology, state.anchor)
         change = self._row_free_energy(anchor, batch.states) - self._row_free_energy(network, batch.states)
         return float(change.std())
-
-
-class FreshReads:
-    """New reads for every gradient, for an optimiser that is not ours and so cannot wait for them. It has no state."""
-
-    def __init__(self, graph: Graph, source: Source, num_reads: int) -> None:
-        self._labels, self._source, self._num_reads = graph.labels, source, num_reads
-        self._count = MomentCounter(graph.topology)
-
-    def init(self) -> None:
-        return None
-
-    def step(
-        self, state: None, network: Network, batch: Batch, rng: np.random.Generator, care: Care
-    ) -> tuple[None, np.ndarray, Report]:
-        draws = self._source.draw(network, self._labels, self._num_reads, rng)
-        return None, self._count(network, draws.states, np.ones(draws.num_reads)), Report(draws.states, {})
-
-    def restart(self, state: None) -> None:
-        return None

@@ -8,7 +8,6 @@ import numpy as np
 from bm_quantum.errors import BudgetError
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
-from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.samplesets import Draws
 from bm_quantum.samplers.source import Source
@@ -46,9 +45,16 @@ class SupplyState:
 
 
 class Supply:
-    """Spreads `submissions` batches of `num_reads` evenly over the first `span` steps."""
+    """Spreads `submissions` batches of `num_reads` over the first `span` steps.
 
-    def __init__(self, graph: Graph, source: Source, submissions: int, num_reads: int, span: int) -> None:
+    Args:
+        slows_down: The pauses grow, so that the first k² steps have about k batches. Otherwise they are even.
+    """
+
+    def __init__(
+        self, graph: Graph, source: Source, submissions: int, num_reads: int, span: int, *, slows_down: bool
+    ) -> None:
+        self._power = 2 if slows_down else 1
         self._labels, self._source = graph.labels, source
         self._submissions, self._num_reads, self._span = submissions, num_reads, span
 
@@ -62,7 +68,8 @@ class Supply:
         if meter is None:
             return 1.0, None
         try:
-            headroom, weight_limit = meter.headroom(to_bqm(network, self._labels), rng, **self._source.options)
+            bqm = self._source.bqm(network, self._labels)
+            headroom, weight_limit = meter.headroom(bqm, rng, **self._source.options)
         except BudgetError:
             return 1.0, None  # a new probe is past the budget, and `submit` will find the same
         return min(1.0, headroom), weight_limit
@@ -78,14 +85,21 @@ class Supply:
             if not state.submissions:
                 raise
             return replace(state, end_reason=BUDGET_IS_SPENT), None, {"submissions_ended": BUDGET_IS_SPENT}
-        pause = (self._span - state.step) // (self._submissions - state.submissions)
         notes = {"submissions": state.submissions + 1, "reads": draws.num_reads} | self._diagnostics(draws.info)
-        unrelated_batches = state.unrelated_batches + 1 if _is_unrelated(notes) else 0
-        state = SupplyState(state.step, state.submissions + 1, state.step + pause, unrelated_batches)
+        is_faulty = _is_unrelated(notes) and not self._source.capabilities.is_control
+        unrelated_batches = state.unrelated_batches + 1 if is_faulty else 0
+        state = SupplyState(state.step, state.submissions + 1, state.step + self._pause(state), unrelated_batches)
         if unrelated_batches >= defaults.MOST_UNRELATED_BATCHES:
             state = replace(state, end_reason=READS_IGNORE_THE_PROBLEM)
             notes["submissions_ended"] = READS_IGNORE_THE_PROBLEM
         return state, None if unrelated_batches else draws, notes
+
+    def _pause(self, state: SupplyState) -> int:
+        """This batch's share of the steps that are left."""
+        now, after, last = (
+            count**self._power for count in (state.submissions, state.submissions + 1, self._submissions)
+        )
+        return (self._span - state.step) * (after - now) // (last - now)
 
     def _diagnostics(self, info: dict[str, Any]) -> dict[str, Any]:
         """Of the reads as the device gave them, before any local work."""

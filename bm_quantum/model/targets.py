@@ -1,0 +1,70 @@
+"""The visible units that a machine is to predict, and the questions that they pose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+UNKNOWN = -1
+
+
+class Question(NamedTuple):
+    """Which one of some `units` is on or, of a single unit, whether it is.
+
+    The answers are called classes. Class k has unit k on, and a single unit has class 1 for off.
+    """
+
+    units: np.ndarray
+
+    @property
+    def patterns(self) -> np.ndarray:
+        """The units' values, with a row for each class."""
+        return np.eye(max(2, len(self.units)), len(self.units), dtype=np.int8)
+
+    def answers(self, values: np.ndarray) -> np.ndarray:
+        """The class of each row of the units' `values`, or `UNKNOWN` where gaps hide it."""
+        is_on = values > 0
+        if len(self.units) == 1:
+            return np.where(values[:, 0] < 0, UNKNOWN, 1 - is_on[:, 0])
+        return np.where(is_on.sum(axis=1) == 1, is_on.argmax(axis=1), UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Units are given by their positions in the graph.
+
+    Attributes:
+        units: The visible units to predict.
+        are_exclusive: Just one of them is on in any row. Otherwise each is a question of its own.
+        copies: For a visible unit that has several qubits, the hidden units that share its value in training.
+    """
+
+    units: tuple[int, ...] = ()
+    are_exclusive: bool = False
+    copies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        groups = [self.units] if self.are_exclusive else [(unit,) for unit in self.units]
+        return [Question(np.array(group)) for group in groups]
+
+    @property
+    def have_copies(self) -> bool:
+        return any(unit in self.copies for unit in self.units)
+
+    def voters(self, unit: int) -> list[int]:
+        """The unit and its copies."""
+        return [unit, *self.copies.get(unit, ())]
+
+    def copy_values(self, values: np.ndarray) -> None:
+        """Give each copy its original's value, in an array whose last axis covers all the units."""
+        for unit, copies in self.copies.items():
+            values[..., list(copies)] = values[..., [unit]]
+
+
+def look_exclusive(values: np.ndarray) -> bool:
+    """Whether these columns, which are negative at gaps, are a one-hot coding."""
+    num_on, has_gap = (values > 0).sum(axis=1), (values < 0).any(axis=1)
+    return values.shape[1] > 1 and bool(((num_on == 1) | (has_gap & (num_on == 0))).all())
