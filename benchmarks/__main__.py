@@ -38,6 +38,9 @@ SUITES = {
     "partition": "learning:partition",
     "hard-models": "inference:hard_models",
     "mode-weights": "inference:mode_weights",
+    "prediction": "prediction:prediction",
+    "qpu-minute": "prediction:qpu_minute",
+    "prior": "prediction:prior",
     "elimination": "sampling:elimination",
 }
 DOCS = Path(__file__).parents[1] / "docs"

@@ -28,5 +28,8 @@ for _ in range(2000):
 with torch.no_grad():
     codes = (encoder(images) > 0).float()
     print(f"{((decoder(codes) > 0) == images).float().mean():.0%} of pixels right after 20 bits")
-    print("Log-likelihood of the codes:", bmq.log_likelihood(prior.machine(), codes.numpy()))
+    drawn = torch.bernoulli(chances := torch.sigmoid(logits := encoder(images)))
+    reconstruction = surprise(decoder(drawn), images, reduction="sum") / len(images)
+    entropy = surprise(logits, chances, reduction="sum") / len(images)
+    print(f"ELBO: {prior.log_prob(drawn).mean() + entropy - reconstruction:.2f} nats for each training image")
     bmq.plots.images(torch.sigmoid(decoder(prior.sample(64))).numpy()).figure.savefig("dreams.png")

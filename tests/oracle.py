@@ -131,3 +131,23 @@ def has_means(sampleset, expected):
 
 def sampleset_of(model, packed_states):
     return dimod.SampleSet.from_samples_bqm((bits.unpack(packed_states), model.labels), model.to_bqm())
+
+
+def class_chances(model, rows, columns):
+    """P(class | the row's other columns), where just one of the visible `columns` is on."""
+    rows, scores = np.array(rows, float), []
+    for pattern in np.eye(len(columns)):
+        rows[:, columns] = pattern
+        scores.append(log_likelihoods(model, rows))
+    return softmax(scores, axis=0).T
+
+
+def votes(model, rows):
+    """The chances of a model's one-hot targets, by the vote of their copies in equilibrium."""
+    inputs = np.array(rows, float)
+    inputs[:, [model.visible.index(target) for target in model.targets]] = np.nan
+    leanings, scores = conditionals(model, inputs) - 0.5, []
+    for target in model.targets:
+        voters = [model.labels.index(label) for label in (target, *model.copies[target])]
+        scores.append(3 / np.sqrt(len(voters)) * leanings[:, voters].sum(axis=1))
+    return softmax(scores, axis=0).T

@@ -60,7 +60,8 @@ def related_together(adjacency: scipy.sparse.csr_array, seats: np.ndarray, infor
     closeness = around[:, seats].toarray() + shared_neighbours / max(1.0, shared_neighbours.max())
     np.fill_diagonal(closeness, 0)
     rounds = max(1, int(_ROUNDS_OF_ORDERING * min(1.0, _INPUTS_OF_A_FULL_ORDERING / len(seats)) ** 3))
-    found = quadratic_assignment(information, closeness, options={"maximize": True, "maxiter": rounds})
+    options = {"maximize": True, "maxiter": rounds, "rng": np.random.default_rng(0)}
+    found = quadratic_assignment(information, closeness, options=options)
     return seats[found.col_ind]
 
 

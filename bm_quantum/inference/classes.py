@@ -23,7 +23,7 @@ from bm_quantum.progress import Progress
 # The terms that all the rows' exact sums may share, and that one may have however many rows there are.
 _TERMS_OF_EXACT_SUMS, _FEWEST_TERMS_OF_A_SUM = 4e9, 2**15
 _ROUNDS = (2, 4, 8, 16, 32, 64)
-_FIRST_VOTES, _MOST_VOTES = 8, 2048
+_FIRST_VOTES, _MOST_VOTES = 8, 8192
 
 
 def class_chances(

@@ -192,7 +192,7 @@ def test_a_flux_bias_acts_against_h_at_the_published_rate():
         ("fitted", {"h_gain_schedule": [(0, 2), (20, 2)]}, "from -1 to 1"),
         ("fitted", {"h_gain_schedule": [(0, 1), (30, 1)]}, "no later"),
         ("fitted", {"flux_biases": [0.001]}, "one for each qubit"),
-        ("fitted", {"fast_anneal": True}, "no parameter"),
+        ("fitted", {"fast_anneal": True}, "every h to be zero"),
         ("thermal", {"h_gain_schedule": [(0, 1), (20, 1)]}, "default mode"),
         ("thermal", {"flux_biases": [0.001, 0]}, "default mode"),
         ("rotor", {"anneal_schedule": [(0, 0), (9, 0.5), (19, 0.5), (30, 1)]}, "a pause"),

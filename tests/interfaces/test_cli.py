@@ -181,3 +181,37 @@ def test_a_problem_beyond_the_effort_gets_one_line_with_the_remedy(run):
     assert warning.startswith("bm-quantum: Warning: ")
     assert "--effort" in warning
     assert len(pd.read_csv("reads.csv")) == 1000
+
+
+def test_targets_by_name_or_position_and_their_accuracy(run, tmp_path):
+    assert "Training accuracy" in run("train survey.csv --out named --targets party --steps 100").out
+    expected = bmq.accuracy(bmq.read_model("named/model.npz"), bmq.read_data("survey.csv")).value
+    assert json.loads(run("evaluate named/model.npz survey.csv --json").out)["accuracy"] == expected
+    assert "accuracy" in pd.read_csv("named/history.csv")
+    assert "There is no column 'prty'" in run("train survey.csv --out typo --targets prty", 1).err
+
+    np.savetxt("bare.csv", oracle.draws(oracle.glass(4), 200), "%d", ",")
+    run("train bare.csv --out bare --targets 3 --steps 100")
+    assert bmq.read_model("bare/model.npz").targets == (3,)
+    assert run("evaluate bare/model.npz bare.csv --targets 0 --no-likelihood").out.startswith("Accuracy")
+
+
+def test_a_native_twin_and_the_controls(run, server, tmp_path):
+    native = "--structure native --hidden 9 --targets party --copies 4 --steps 60 --submissions 4"
+    assert "matched but not spent" in run(f"train survey.csv --out twin --sampler qpu --twin {native}").out
+    assert len(bmq.read_model("twin/model.npz").copies["party"]) == 3
+    assert not server.statuses
+    assert "uses no QPU" in run("sample run/model.npz --twin", 1).err
+
+    model = bmq.read_model("run/model.npz")
+    embedding = bmq.Annealer().layout(model.to_bqm()).embeddings(model.labels)[0]
+    (tmp_path / "qubits.json").write_text(json.dumps(embedding))
+    run("sample run/model.npz --sampler qpu --fixed-beta 6 --embedding qubits.json --anneal-schedule [[0,0],[9,1]]")
+    for job in server.problems.values():
+        assert set(job["bqm"].variables) == {qubit for chain in embedding.values() for qubit in chain}
+        assert job["params"]["anneal_schedule"] == [[0, 0], [9, 1]]
+
+    run("sample run/model.npz --reads 3 --all-units --out starts.csv")
+    reverse = "--initial-states starts.csv --anneal-schedule [[0,1],[1,0.98],[2,1]] --refine-sweeps 0 --fixed-beta 8"
+    run(f"sample run/model.npz --sampler simulated-qpu --reads 3 --out ends.csv {reverse}")
+    assert (tmp_path / "ends.csv").read_text() == (tmp_path / "starts.csv").read_text()

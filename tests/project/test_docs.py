@@ -13,7 +13,7 @@ from processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
-    "autoencoder": "pixels right",
+    "autoencoder": "ELBO: -",
     "bits_to_spins": "agree",
     "complete_digits": "hidden pixels right",
     "demo": "log-likelihood",

@@ -8,6 +8,7 @@ import pytest
 from processes import ROOT, start, wait_until
 
 import bm_quantum as bmq
+from bm_quantum.reports.columns import Interval
 
 MODELS = '[[models]]\nfamily = "spin-glass"\nsize = [4, 6]\n'
 LOCAL = f'seeds = 2\nsamplers = ["gibbs", "exact", "rotor"]\n{MODELS}[grid]\nreads = 200\nsweeps = [5, 50]\n'
@@ -85,6 +86,56 @@ def test_training_trials(run, tmp_path):
     assert results.log_likelihood[1] > results.log_likelihood[0] + 0.3
 
 
+PAPER = """seeds = 2
+[[data]]
+file = "a.csv"
+test = "a.csv"
+targets = ["e"]
+structure = "native"
+hidden = 12
+[[data]]
+file = "a.csv"
+label = "layers"
+hidden = [[3, 2]]
+[[samplers]]
+name = "simulated-qpu"
+arguments = { size = 2, mode = "thermal", beta = 6 }
+grid = { fixed_beta = 6, anneal_schedule = [[0, 0], [8, 0.4], [28, 0.4], [40, 1]], submissions = [4, 8] }
+[grid]
+steps = 150
+learning_rate = 0.05
+l2 = 0
+"""
+
+
+def test_a_paper_has_matched_controls_saved_models_and_figures(run, tmp_path):
+    frame = pd.DataFrame(oracle.draws(oracle.two_modes(5, coupling=-0.6), 400), columns=list("abcde"))
+    frame.to_csv(tmp_path / "a.csv")
+    results, out = run(PAPER), tmp_path / "out"
+    assert set(results.status) == {"done"}
+    real, control = (results[results.sampler == name] for name in ("simulated-qpu", "random starts"))
+    for name in ("problem", "batches", "steps_taken", "qpu_seconds_spent"):
+        assert real[name].tolist() == control[name].tolist()
+    assert set(real.batches) == {4, 8}
+    assert set(real.device_beta) == {6}
+
+    first, deep = real.iloc[0], real.iloc[2]
+    model = bmq.read_model(out / first.model)
+    assert model.placement
+    assert bmq.accuracy(model, frame, seed=0).value == first.accuracy > 0.9
+    assert bmq.read_model(out / deep.model).graph.hidden_units_are_linked
+    assert bmq.load_reads(out / "paid" / "000000")[0].info["parameters"]["anneal_schedule"][2] == [28, 0.4]
+    assert (out / "figures" / "against_qpu_seconds_spent.pdf").read_bytes().startswith(b"%PDF")
+    names = {f"against_{cost}.{kind}" for cost in ("qpu_seconds_spent", "wall_seconds") for kind in ("pdf", "svg")}
+    assert {path.name for path in (out / "figures").iterdir()} == names
+
+
+def test_intervals_stay_among_the_values():
+    assert Interval.over_seeds(pd.Series([-20.0, -10.0])) == (-15, -20, -10)
+    _, low, high = Interval.over_seeds(pd.Series([0.0, 1.0] * 50))
+    assert (low, high) == pytest.approx((0.4003, 0.5997), abs=1e-4)
+
+
 def test_one_budget_and_no_paid_trial_twice(run, server, tmp_path):
     spec = f'seeds = 3\nbudget = 0.35\nsamplers = ["qpu"]\n{MODELS}[grid]\nrefine_sweeps = 0'
     results = run(spec)
@@ -127,4 +178,5 @@ def test_a_spec_is_checked_before_anything_runs(run, old, new, cause, tmp_path):
 
 @pytest.mark.parametrize("spec", sorted((ROOT / "examples" / "experiments").glob("*.toml")), ids=lambda path: path.stem)
 def test_the_example_specs_on_one_seed(run, spec):
-    assert set(run(spec.read_text().replace("seeds = 5", "seeds = 1")).status) == {"done"}
+    text = spec.read_text().replace("seeds = 5", "seeds = 1")
+    assert set(run(text.replace("steps = 3000", "steps = 60").replace("[5, 15, 45]", "5")).status) == {"done"}
