@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from matplotlib.image import imsave
 
 import bm_quantum as bmq
 from benchmarks.datasets import mnist_images, splits
@@ -54,8 +55,6 @@ def prediction(folder: Path) -> Iterator[Row]:
 def _draw_digits(model: bmq.BoltzmannMachine) -> None:
     drawn = [bmq.sample(model, clamp={label: 1}, num_reads=10, num_sweeps=2000, seed=label) for label in LABELS]
     pixels = np.stack([samples.record.sample[:4, :784] for samples in drawn], axis=1)
-    from matplotlib.image import imsave
-
     sheet = pixels.reshape(4, 10, 28, 28).swapaxes(1, 2).reshape(4 * 28, 10 * 28)
     imsave(PICTURE, np.kron(sheet, np.ones((3, 3))), cmap="gray_r")
 

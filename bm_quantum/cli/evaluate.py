@@ -16,14 +16,16 @@ def run(options: Namespace) -> None:
     data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=model)
     precision = {"seed": options.seed, "tolerance": options.tolerance, "effort": options.effort}
     figures: dict[str, Any] = {}
-    lines = []
     has_own_answers = model.targets and has_answer(model.graph, code_for(model, data).rows).any()
     if options.targets or options.no_likelihood or has_own_answers:
         right = accuracy(model, data, options.targets and find_columns(data, options.targets), **precision)
         figures |= {"accuracy": right.value, "accuracy_stderr": right.stderr}
-        lines.append(f"Accuracy: {right.value:.2%} ± {right.stderr:.2%}")
+        if not options.json:
+            print(f"Accuracy: {right.value:.2%} ± {right.stderr:.2%}", flush=True)  # the likelihood may take far longer
     if not options.no_likelihood:
         score = log_likelihood(model, data, **precision)
         figures |= {"log_likelihood": score.value, "stderr": score.stderr, "exact": score.exact}
-        lines.append(f"Log-likelihood: {score}")
-    print(json.dumps(figures) if options.json else "\n".join(lines))
+        if not options.json:
+            print(f"Log-likelihood: {score}")
+    if options.json:
+        print(json.dumps(figures))

@@ -114,7 +114,7 @@ def _qubit_counts(brief: Brief, num_hidden: int) -> list[int]:
 def _seats(device: Device, patch: np.ndarray, brief: Brief) -> list[list[int]]:
     """Each column's qubits. With targets, inputs sit close together, so that a voter has many of them to see."""
     adjacency, seats = device.adjacency, dict(brief.given)
-    counts = _qubit_counts(brief, len(patch) - brief.num_visible)
+    counts = _qubit_counts(brief, len(patch) - brief.num_visible if brief.num_hidden is None else brief.num_hidden)
     inputs = np.setdiff1d(np.arange(brief.num_visible), brief.targets).tolist()
     information = None if brief.rows is None else placement.mutual_information(brief.rows)
 

@@ -22,7 +22,7 @@ _LEAST_CHANCE = 1e-8
 
 
 class Marks(NamedTuple):
-    """For each row, the share of its known answers that were predicted, and the sum of their log chances."""
+    """For each row, whether all its known answers were predicted, and the sum of their log chances."""
 
     hits: np.ndarray
     log_chances: np.ndarray
@@ -43,7 +43,7 @@ def accuracy(
         model: The machine.
         data: Rows of its visible units. Those whose targets are missing do not count.
         targets: The units or columns to predict; by default the model's own. Unless they are one-hot, each is
-            predicted by itself with the others unknown, and the result is their mean.
+            predicted by itself with the others unknown, and a row is right only if they all are.
         seed, tolerance, effort: As in `classify`.
 
     Returns:
@@ -97,11 +97,10 @@ def without_targets(graph: Graph, rows: np.ndarray) -> np.ndarray:
 
 def mark(graph: Graph, rows: np.ndarray, chances: Sequence[np.ndarray]) -> Marks:
     """Compare each question's `chances`, shaped (rows, classes), with visible rows that each have some answer."""
-    hits, log_chances, asked = np.zeros((3, len(rows)))
+    hits, log_chances = np.ones(len(rows)), np.zeros(len(rows))
     for answers, own in zip(true_classes(graph, rows), chances, strict=True):
         is_known = answers != UNKNOWN
         chance_of_truth = own[np.arange(len(rows)), answers].clip(min=_LEAST_CHANCE)
-        hits += own.argmax(axis=1) == answers
+        hits *= (own.argmax(axis=1) == answers) | ~is_known
         log_chances += is_known * np.log(chance_of_truth)
-        asked += is_known
-    return Marks(hits / asked, log_chances)
+    return Marks(hits, log_chances)

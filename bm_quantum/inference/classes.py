@@ -23,14 +23,15 @@ from bm_quantum.progress import Progress
 # The terms that all the rows' exact sums may share, and that one may have however many rows there are.
 _TERMS_OF_EXACT_SUMS, _FEWEST_TERMS_OF_A_SUM = 4e9, 2**15
 _ROUNDS = (2, 4, 8, 16, 32, 64)
-_FIRST_VOTES, _MOST_VOTES = 8, 8192
+_FIRST_VOTES, _MOST_VOTES = 8, 4096
 
 
 def class_chances(
     model: BoltzmannMachine, rows: np.ndarray, question: Question, precision: Precision, rng: np.random.Generator
 ) -> np.ndarray:
     """Shaped (rows, classes). The visible `rows` may hold anything for the question's own units."""
-    if any(unit in model.graph.targets.copies for unit in question.units.tolist()):
+    targets = model.graph.targets
+    if targets.copies and np.isin(question.units, targets.units).all():
         chances, errors = _by_vote(model, rows, question, precision, rng)
     else:
         chances = _by_exact_sums(model, rows, question)
@@ -138,7 +139,7 @@ def _by_careful_sums(
 def _by_vote(
     model: BoltzmannMachine, rows: np.ndarray, question: Question, precision: Precision, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A close vote is taken again, twice as often each time."""
+    """A close vote is taken again, twice as often each time. Runs are dear, so it stops at the tolerance itself."""
     vote, progress = Vote(model.graph, [question]), Progress("Voting")
     chances, errors = np.empty((len(rows), len(question.patterns))), np.empty(len(rows))
     for waiting in passes(np.arange(len(rows)), len(model.labels)):
@@ -152,6 +153,6 @@ def _by_vote(
             leads = scores - (found[:, :, None] * scores).sum(axis=0)
             chances[waiting] = found.T
             errors[waiting] = (found * leads.std(axis=2, ddof=1)).max(axis=0) / np.sqrt(scores.shape[2])
-            is_short = errors[waiting] > precision.stderr
+            is_short = errors[waiting] > precision.tolerance
             waiting, scores = waiting[is_short], scores[:, is_short]
     return chances, errors

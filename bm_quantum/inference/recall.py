@@ -105,8 +105,8 @@ def classify(
         data: Rows of its visible units. Whatever they hold for `labels`, and for the model's other targets if
             `labels` are among those, is ignored.
         labels: The visible units that stand for the classes; by default the model's targets. For a single one, or
-            for targets that were not one-hot in training, the result is each one's P(on). Targets that have copies
-            are put to their vote.
+            for targets that were not one-hot in training, the result is each one's P(on). Some of a model's own
+            classes keep their chances among them all. Targets that have copies are put to their vote.
         seed: Fixes the result, where it is not exact.
         tolerance: The largest standard error of a chance, however many rows there are. Half of it is aimed for.
         effort: The most work for a hard row; 1 is some seconds.

@@ -18,6 +18,8 @@ from bm_quantum.model.targets import Question
 
 # The log-odds that a voter adds by being on, times the root of their number. Coin flips then move a score by 1.5.
 _WEIGHT_OF_A_VOTE = 3.0
+# A copy that starts further from a fair coin than this would be slow to learn.
+_MOST_LEANING = 0.45
 
 
 class Vote:
@@ -59,6 +61,20 @@ class Vote:
     def chances(self, evidence: np.ndarray) -> np.ndarray:
         """From the mean of `run`'s scores over a row's chains."""
         return softmax(evidence, axis=0)
+
+
+def with_copies_at_base_rates(graph: Graph, means: np.ndarray) -> np.ndarray:
+    """The units' `means`, with the copies' set so that the vote of independent units gives each class its share."""
+    targets, means = graph.targets, means.copy()
+    for question in targets.questions:
+        shares = means[question.units]
+        scores = np.log(shares) - (np.log(shares).mean() if len(shares) > 1 else np.log1p(-shares))
+        for unit, score in zip(question.units.tolist(), scores, strict=True):
+            if copies := list(targets.copies.get(unit, ())):
+                total_leaning = score * math.sqrt(1 + len(copies)) / _WEIGHT_OF_A_VOTE
+                leaning = (total_leaning - (means[unit] - 0.5)) / len(copies)
+                means[copies] = 0.5 + np.clip(leaning, -_MOST_LEANING, _MOST_LEANING)
+    return means
 
 
 def _ballot(graph: Graph, question: Question) -> np.ndarray:

@@ -221,18 +221,20 @@ ROWS_TO_MARK, RUNS_TO_MARK = (1000, 10_000), (2, 4)
 
 
 def generative_share(graph: Graph) -> float:
-    """The likelihood of a row sums over all its values, so it is given the weight of a few of them.
+    """A hundredth, as Larochelle and Bengio found. With ten times that, a few hidden units ignore a subtle target.
 
-    Copies repeat their target's value, and would learn to follow each other and not the inputs. With them it is one.
+    The likelihood also teaches copies to follow each other and not the inputs, which makes their vote too sure. So
+    with copies a whole row has no more weight than one of its values.
     """
+    if not graph.targets.copies:
+        return 0.01
     num_copies = sum(map(len, graph.targets.copies.values()))
-    num_values = len(graph.visible) + num_copies
-    return 1 / num_values if graph.targets.have_copies else min(0.5, 8 / num_values)
+    return min(0.003, 1 / (len(graph.visible) + num_copies))
 
 
 def conditional_passes(graph: Graph, *, has_gaps: bool) -> float:
     """The work of the conditional phase for a block of rows, in sweeps. Two of them count the moments."""
-    if graph.targets.have_copies:
+    if graph.targets.copies:
         return SWEEPS_TO_A_VOTE + 2 * SWEEPS_SIDE_BY_SIDE + 5
     num_questions = len(graph.targets.questions)
     if num_questions == 1 and not has_gaps and not graph.hidden_units_are_linked:

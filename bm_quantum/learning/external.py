@@ -60,8 +60,12 @@ class ExternalPhase:
 
     def moments(self, network: Network, batch: Batch) -> np.ndarray | None:
         """None while unrefined reads are too stale to serve, and the next batch is not yet due."""
-        # Nothing here could undo a collapse, so every step is careful.
-        self._state, moments, report = self._phase.step(self._state, network, batch, self.rng, Care.CAREFUL)
+        try:
+            # Nothing here could undo a collapse, so every step is careful.
+            self._state, moments, report = self._phase.step(self._state, network, batch, self.rng, Care.CAREFUL)
+        except BudgetError:
+            self._go_on_locally("the budget was spent before the first batch")
+            return self.moments(network, batch)
         self.notes |= {name: value for name, value in report.notes.items() if name != "qpu_seconds"}
         reason = report.stop_reason or report.notes.get("submissions_ended")
         has_bought_all = self._recipe.submissions and self._state.supply.submissions >= self._recipe.submissions

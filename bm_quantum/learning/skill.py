@@ -47,7 +47,7 @@ class Examiner:
     def __init__(self, graph: Graph, rows: Rows, held_out: Rows | None, steps: int, rng: np.random.Generator) -> None:
         targets, is_long = graph.targets, steps >= defaults.FEWEST_STEPS
         self._graph, self._num_runs = graph, defaults.RUNS_TO_MARK[is_long]
-        self._predictor = (Vote if targets.have_copies else ClassChains)(graph, targets.questions)
+        self._predictor = (Vote if targets.copies else ClassChains)(graph, targets.questions)
         self._training = _Paper(graph, rows, defaults.ROWS_TO_MARK[is_long], rng)
         self._held_out = None if held_out is None else _Paper(graph, held_out, defaults.ROWS_TO_MARK[is_long], rng)
         shares = _class_shares(graph, rows)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.special import logit
 
+from bm_quantum.inference.vote import with_copies_at_base_rates
 from bm_quantum.learning import defaults
 from bm_quantum.learning.rows import Rows
 from bm_quantum.model.graph import Graph
@@ -15,7 +16,7 @@ class IndependentUnits:
     """Each column's mean, with half an observation added each way (Jeffreys' prior).
 
     Attributes:
-        means: Of every unit; a hidden one is a fair coin.
+        means: Of every unit; a hidden one is a fair coin, unless it is the copy of a target.
         parameters: The machine with those means and no weights.
     """
 
@@ -24,6 +25,7 @@ class IndependentUnits:
         self._visible_means = (on + 0.5) / (known + 1)
         self.means = np.full(len(graph.labels), 0.5)
         self.means[~graph.is_hidden] = self._visible_means
+        self.means = with_copies_at_base_rates(graph, self.means)
         self.parameters = np.concatenate([logit(self.means), np.zeros(graph.topology.num_links)])
         self._graph, self._on, self._known = graph, on, known
 

@@ -74,9 +74,11 @@ class Graph:
         return (np.cumsum(~self.is_hidden) - 1)[units]
 
     def with_targets(self, labels: Sequence[Label], *, are_exclusive: bool) -> "Graph":
+        """The copies of a unit that is no longer a target become plain hidden units."""
         units = tuple(self.visible_positions(labels, "targets").tolist())
+        copies = {unit: group for unit, group in self.targets.copies.items() if unit in units}
         graph = copy.copy(self)
-        graph.targets = replace(self.targets, units=units, are_exclusive=are_exclusive and len(units) > 1)
+        graph.targets = Targets(units, are_exclusive and len(units) > 1, copies)
         return graph
 
     def placed(self, qubits: Sequence[Label], copies: Mapping[Label, Sequence[Label]]) -> "Graph":

@@ -38,7 +38,7 @@ class Targets:
     Attributes:
         units: The visible units to predict.
         are_exclusive: Just one of them is on in any row. Otherwise each is a question of its own.
-        copies: For a visible unit that has several qubits, the hidden units that share its value in training.
+        copies: For a target that has several qubits, the hidden units that share its value in training.
     """
 
     units: tuple[int, ...] = ()
@@ -49,10 +49,6 @@ class Targets:
     def questions(self) -> list[Question]:
         groups = [self.units] if self.are_exclusive else [(unit,) for unit in self.units]
         return [Question(np.array(group)) for group in groups]
-
-    @property
-    def have_copies(self) -> bool:
-        return any(unit in self.copies for unit in self.units)
 
     def voters(self, unit: int) -> list[int]:
         """The unit and its copies."""

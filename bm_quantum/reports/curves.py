@@ -87,7 +87,7 @@ def _draw_points(ax: Axes, curve: Curve, x: str, y: str, style: dict[str, Any], 
         markerfacecolor="white" if curve.variant % 2 else style["color"],
         **style,
     )
-    shifted = offset_copy(ax.transData, ax.get_figure(root=True), x=shift, units="points")
+    shifted = offset_copy(ax.transData, ax.figure.figure, x=shift, units="points")
     for artist in drawn.get_children():
         artist.set_transform(shifted)
     return drawn

@@ -102,6 +102,8 @@ def _problem(entry: Any, task: str) -> dict[str, Any]:
     )
     entry = _checked({"file": entry} if isinstance(entry, str) else entry, from_file | generated, where)
     check_choice(entry.get("structure", "full"), (*STRUCTURES, "deep"), "a structure")
+    if entry.get("structure") == "deep" and "hidden" not in entry:
+        raise InputError("A deep structure needs the sizes of its layers, as in hidden = [64, 32].")
     if "family" not in entry:
         return _checked(entry, from_file, f"{where} with a file", "file")
     check_choice(

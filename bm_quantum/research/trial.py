@@ -13,6 +13,7 @@ import numpy as np
 from bm_quantum.errors import Error, QualityWarning
 from bm_quantum.inference.accuracy import accuracy
 from bm_quantum.inference.likelihood import log_likelihood
+from bm_quantum.inference.posterior import DEFAULT_TOLERANCE
 from bm_quantum.kernels.runtime import one_thread
 from bm_quantum.learning.fitting import fit
 from bm_quantum.model.machine import BoltzmannMachine
@@ -23,6 +24,8 @@ from bm_quantum.samplers.source import Source
 from bm_quantum.sampling import sample
 
 _DEVICE_FACTS = ("device_beta", "chain_break_fraction", "cooling_sweeps", "mended_reads", "copies", "solver")
+# Only the mean over the rows is kept, in which their errors cancel.
+_TOLERANCE_OF_SAMPLED_ROWS = 0.1
 
 
 def run_trial(trial: Trial, budget: float = 0.0, folder: Path | None = None) -> dict[str, Any]:
@@ -41,6 +44,8 @@ def run_trial(trial: Trial, budget: float = 0.0, folder: Path | None = None) -> 
             finally:
                 if trial.is_metered:
                     source.sampler.close()
+                if trial.contender.is_twin:
+                    source.sampler.qpu.close()  # a twin leaves that to its annealer, and here it has none
     except Exception as error:
         return failure(trial, str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}")
     return trial.description | {"status": "done"} | figures
@@ -83,15 +88,21 @@ def _train(trial: Trial, source: Source, folder: Path | None) -> dict[str, Any]:
     scored = problem.train if problem.test is None else problem.test
     figures: dict[str, Any] = {"wall_seconds": seconds, "scored_on": "train" if problem.test is None else "test"}
     with warnings.catch_warnings(record=True, action="always", category=QualityWarning) as doubts:
-        for score in (accuracy, log_likelihood) if result.model.targets else (log_likelihood,):
-            estimate = score(result.model, scored, seed=trial.seed)
-            figures |= {score.__name__: estimate.value, f"{score.__name__}_stderr": estimate.stderr}
+        figures |= _scores(result.model, scored, trial.seed)
     assert doubts is not None
     complaints = [*result.info["warnings"], *(str(doubt.message) for doubt in doubts)]
     figures |= {"steps_taken": result.info["steps"], "warning": " ".join(complaints), "model": result.model}
     if trial.is_metered:
         figures["batches"] = result.info["submissions"]
     return figures | _device_facts(trial, source, result.history[-1])
+
+
+def _scores(model: BoltzmannMachine, rows: Any, seed: int) -> dict[str, float]:
+    tolerance = _TOLERANCE_OF_SAMPLED_ROWS if model.graph.hidden_units_are_linked else DEFAULT_TOLERANCE
+    estimates = {"accuracy": accuracy(model, rows, seed=seed)} if model.targets else {}
+    estimates["log_likelihood"] = log_likelihood(model, rows, seed=seed, tolerance=tolerance)
+    values = {name: estimate.value for name, estimate in estimates.items()}
+    return values | {f"{name}_stderr": estimate.stderr for name, estimate in estimates.items()}
 
 
 def _device_facts(trial: Trial, source: Source, info: dict[str, Any]) -> dict[str, Any]:

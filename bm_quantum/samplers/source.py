@@ -164,10 +164,10 @@ class Source:
                 "It must list num_reads in its parameters, and honour it."
             )
         info = dict(sampleset.info)
-        if self.meter and "initial_state" in sampleset.record.dtype.names:
-            info["initial_state"] = sampleset.record.initial_state
         if len(rows) != num_reads or (counts != 1).any():
             # Merged rows come sorted by energy, so put them back in a random order.
             picked = rng.choice(counts.sum(), num_reads, replace=False)
             rows = rows[np.searchsorted(np.cumsum(counts), picked, side="right")]
+        elif "initial_state" in sampleset.record.dtype.names:
+            info["initial_state"] = sampleset.record.initial_state
         return Draws(bits.pack(rows), num_reads, info)

@@ -54,10 +54,10 @@ def test_chains_that_stay_in_their_class_are_not_believed():
 def test_a_vote_matches_that_of_the_exact_means():
     shape = bmq.native_machine(6, 8, bmq.SimulatedQPU(size=2), targets=[3, 4, 5], copies=3)
     model = oracle.randomised(shape, scale=0.6)
-    found = bmq.classify(model, ROWS, tolerance=0.01)
+    found = bmq.classify(model, ROWS, tolerance=0.005)
     assert np.abs(found - oracle.votes(model, ROWS)).max() < 0.02
     assert np.abs(found - oracle.votes(oracle.randomised(shape, scale=0.9), ROWS)).max() > 0.02
-    np.testing.assert_array_equal(bmq.classify(model, ROWS, [5, 3], tolerance=0.01), found[:, [2, 0]])
+    np.testing.assert_array_equal(bmq.classify(model, ROWS, [5, 3], tolerance=0.005), found[:, [2, 0]])
 
 
 def test_accuracy_counts_the_rows_that_classify_gets_right():

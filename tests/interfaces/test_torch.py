@@ -102,6 +102,15 @@ def test_a_batch_of_reads_serves_many_steps_and_then_the_work_is_local(refine_sw
     assert qpu.qpu.billed <= 0.5
 
 
+def test_training_is_local_if_samples_have_taken_the_budget():
+    qpu = annealer(1.0)
+    prior = bmq.torch.BoltzmannPrior(TRUTH, qpu)
+    qpu.budget = 0
+    train(prior, 2)
+    assert "spent before the first batch" in prior.info["fallback"]
+    assert "too small" in bmq.torch.BoltzmannPrior(TRUTH, qpu).info["fallback"]
+
+
 def test_nothing_is_paid_without_a_gradient_for_the_parameters():
     prior, rows = bmq.torch.BoltzmannPrior(TRUTH, annealer(1.0)), torch.tensor(DATA[:9])
     with torch.no_grad():

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 
 import distributed
@@ -178,5 +179,5 @@ def test_a_spec_is_checked_before_anything_runs(run, old, new, cause, tmp_path):
 
 @pytest.mark.parametrize("spec", sorted((ROOT / "examples" / "experiments").glob("*.toml")), ids=lambda path: path.stem)
 def test_the_example_specs_on_one_seed(run, spec):
-    text = spec.read_text().replace("seeds = 5", "seeds = 1")
-    assert set(run(text.replace("steps = 3000", "steps = 60").replace("[5, 15, 45]", "5")).status) == {"done"}
+    text = re.sub(r"seeds = \d", "seeds = 1", spec.read_text())
+    assert set(run(text.replace("steps = 1000", "steps = 40").replace("[4, 12, 36]", "4")).status) == {"done"}

@@ -94,7 +94,7 @@ class VotePhase:
 
 
 def conditional_phase(graph: Graph) -> ConditionalPhase | VotePhase:
-    return VotePhase(graph) if graph.targets.have_copies else ConditionalPhase(graph)
+    return VotePhase(graph) if graph.targets.copies else ConditionalPhase(graph)
 
 
 def _true_classes(question: Question, batch: Batch) -> np.ndarray:
