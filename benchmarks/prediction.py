@@ -26,16 +26,18 @@ def _recorded(folder: Path, chip: str) -> bmq.SimulatedQPU:
     return bmq.SimulatedQPU(folder / "hardware" / f"solver_{chip}.json.gz")
 
 
-def _marked(result: bmq.FitResult, test: np.ndarray, began: float) -> Row:
-    trained = time.perf_counter()
-    right = bmq.accuracy(result.model, test)
+def _quality(result: bmq.FitResult, test: np.ndarray) -> Row:
     return {
-        "Test accuracy": f"{right.value:.2%}",
+        "Test accuracy": f"{bmq.accuracy(result.model, test).value:.2%}",
         "Training NLL": f"{-result.info['log_likelihood']:.1f}",
         "Steps": f"{result.info['steps']:,}",
-        "To train": duration(trained - began),
-        "To classify": duration(time.perf_counter() - trained),
     }
+
+
+def _marked(result: bmq.FitResult, test: np.ndarray, began: float) -> Row:
+    trained = time.perf_counter()
+    quality = _quality(result, test)
+    return quality | {"To train": duration(trained - began), "To classify": duration(time.perf_counter() - trained)}
 
 
 def prediction(folder: Path) -> Iterator[Row]:
@@ -64,10 +66,9 @@ def qpu_minute(folder: Path) -> Iterator[Row]:
     annealer = bmq.Annealer(_recorded(folder, CHIPS[1]), budget=60)
     shape = bmq.native_machine(794, None, annealer, targets=LABELS, data=train)
     for sampler in (annealer, annealer.twin()):
-        began = time.perf_counter()
         result = bmq.fit(shape, train, sampler, submissions=2000, seed=0)
         cost = {"Batches": f"{result.info['submissions']:,}", "QPU seconds": f"{result.info['qpu_seconds']:.1f}"}
-        yield {"Sampler": sampler.name} | cost | _marked(result, test, began)
+        yield {"Sampler": sampler.name} | cost | _quality(result, test)
 
 
 def prior(folder: Path) -> Iterator[Row]:

@@ -28,12 +28,13 @@ if TYPE_CHECKING:
     from bm_quantum.learning.fitting import FitResult, fit
     from bm_quantum.model.exchange import read_model, write_model
     from bm_quantum.model.machine import BoltzmannMachine
+    from bm_quantum.native import native_machine
     from bm_quantum.research.audit import Audit, audit
     from bm_quantum.research.experiment import load_results, run_experiment
     from bm_quantum.samplers.chains import GibbsSampler, NealSampler
     from bm_quantum.samplers.exact import ExactSampler
     from bm_quantum.samplers.tempering import TemperingSampler
-    from bm_quantum.sampling import dry_run, native_machine, sample
+    from bm_quantum.sampling import dry_run, sample
     from bm_quantum.simulator.qpu import SimulatedQPU
 
 __version__ = "0.1.0"
@@ -51,12 +52,13 @@ _HOMES = {
     "learning.fitting": "FitResult fit",
     "model.exchange": "read_model write_model",
     "model.machine": "BoltzmannMachine",
+    "native": "native_machine",
     "research.audit": "Audit audit",
     "research.experiment": "load_results run_experiment",
     "samplers.chains": "GibbsSampler NealSampler",
     "samplers.exact": "ExactSampler",
     "samplers.tempering": "TemperingSampler",
-    "sampling": "dry_run native_machine sample",
+    "sampling": "dry_run sample",
     "simulator.qpu": "SimulatedQPU",
 }
 

@@ -1,6 +1,6 @@
 """Sample a model, or see what that would cost."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dimod
@@ -8,21 +8,20 @@ import numpy as np
 
 from bm_quantum.choice import choose_sampler, require_annealer
 from bm_quantum.data.cells import NO, YES, meaning
-from bm_quantum.data.coding import code_for
 from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import ALL_LANES
 from bm_quantum.kernels.network import Network
-from bm_quantum.limits import Seed, check_count, check_reads, random_generator
+from bm_quantum.limits import Seed, check_reads, random_generator
 from bm_quantum.model.conversions import to_bqm
-from bm_quantum.model.graph import Label, as_labels, find_labels, index_labels
+from bm_quantum.model.graph import Label
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.samplers.samplesets import Draws, make_sampleset
 
 if TYPE_CHECKING:
     from bm_quantum.hardware.costs import Quote
 
-__all__ = ["dry_run", "native_machine", "sample"]
+__all__ = ["dry_run", "sample"]
 
 
 def sample(
@@ -87,56 +86,6 @@ def dry_run(
     source = choose_sampler(sampler, budget=budget, options=options)
     bqm = to_bqm(network, labels, placement=model.graph.placement)
     return require_annealer(source).dry_run(bqm, num_reads, **source.options)
-
-
-def native_machine(
-    visible: Any,
-    hidden: int | None = None,
-    sampler: Any = "qpu",
-    *,
-    targets: Iterable[Label] = (),
-    placement: Any = None,
-    copies: int | None = None,
-    data: Any = None,
-) -> BoltzmannMachine:
-    """An untrained machine on the device's own graph, where each unit is one qubit and needs no chain.
-
-    Args:
-        visible: A sequence of labels, or a count. With a count and no other option, the labels are the qubits' own,
-            and otherwise they run from 0.
-        hidden: A count, which includes the targets' copies; by default, every other qubit.
-        sampler: A QPU, by name or as an object. Nothing is submitted.
-        targets: The visible units that are to be predicted. Each gets several qubits, whose vote predicts it.
-        placement: `{label: qubit}` for some visible units or all, where a target may have a list of qubits; or a
-            qubit for each visible unit in turn. The rest are placed for you.
-        copies: The qubits that each target gets in all. By default the targets share two for each input.
-        data: Training rows. Columns with much mutual information then sit together, and beside their targets.
-
-    Returns:
-        The machine, which keeps its `placement`, `targets` and `copies` through `fit` and `save`.
-
-    Raises:
-        InputError: If the device has too few qubits, or an argument is not valid.
-        HardwareError: If no QPU can be reached.
-    """
-    from bm_quantum.hardware.native import Brief, given_qubits, native_graph
-
-    is_count = isinstance(visible, int | np.integer)
-    names = as_labels(range(check_count("visible", visible)) if is_count else visible, "visible")
-    targets = as_labels(() if targets is None else targets, "targets")
-    if copies is not None and not targets:
-        raise InputError("copies is the number of qubits for each target; give targets too.")
-    device = require_annealer(choose_sampler(sampler)).device
-    brief = Brief(
-        num_visible=check_count("visible", len(names)),
-        num_hidden=None if hidden is None else check_count("hidden", hidden, least=0),
-        targets=find_labels(index_labels(names), index_labels(targets), "targets").tolist(),
-        qubits_of_a_target=None if copies is None else check_count("copies", copies),
-        given={} if placement is None else given_qubits(device, names, targets, placement),
-        rows=None if data is None else code_for(BoltzmannMachine(dict.fromkeys(names, 0), {}), data).rows,
-    )
-    keeps_qubit_labels = is_count and not targets and placement is None and data is None
-    return BoltzmannMachine._assemble(native_graph(device, None if keeps_qubit_labels else names, brief))
 
 
 def _unclamped_part(model: BoltzmannMachine, clamp: Any) -> tuple[Network, Sequence[Label], np.ndarray]:

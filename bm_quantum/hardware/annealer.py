@@ -42,6 +42,7 @@ DEFAULT_TIMEOUT = 600.0
 _MOST_GRAPH_CHANGES = 5
 _SPARE_RANGE = 0.9
 _OPTIONS_OF_THE_BRIDGE = ("bridge", "effort", "hints")
+_TIMINGS = ("annealing_time", "anneal_schedule")
 
 logger = logging.getLogger("bm_quantum")
 
@@ -291,7 +292,9 @@ class Annealer(dimod.Sampler):
         # A quote may be given the options of `sample`, of which those of the bridge cost the QPU nothing.
         given = {name: value for name, value in options.items() if name not in _OPTIONS_OF_THE_BRIDGE}
         initial_states = given.pop("initial_states", None)
-        parameters = checked_parameters(self.device, self._defaults | given)
+        # A request's own timing takes the place of the annealer's, whichever way each is given.
+        replaced = _TIMINGS if any(given.get(name) is not None for name in _TIMINGS) else ()
+        parameters = checked_parameters(self.device, self._defaults | dict.fromkeys(replaced) | given)
         if is_reverse_anneal(parameters) != (initial_states is not None):
             raise InputError("A reverse anneal needs both initial_states and an anneal_schedule that starts at s = 1.")
         if parameters.get("fast_anneal"):

@@ -13,7 +13,7 @@ import numpy as np
 from bm_quantum.diagnostics.distances import quick_global_temperature
 from bm_quantum.diagnostics.temperature import Temperature, local_temperature
 from bm_quantum.errors import SamplerError
-from bm_quantum.hardware import programming
+from bm_quantum.hardware import probes, programming
 from bm_quantum.hardware.calibration import Calibration, read_calibration, write_calibration
 from bm_quantum.hardware.device import Device
 from bm_quantum.hardware.embedding import Embedding, layout_from, qubits_of
@@ -23,8 +23,8 @@ from bm_quantum.hardware.submission import Submitter
 from bm_quantum.hardware.thermometer import Reading, Thermometer, clear_beta, coupling_strength
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network, Topology
-from bm_quantum.model.conversions import bqm_from_vectors, from_spins, to_spins
-from bm_quantum.model.graph import Label, canonical_links
+from bm_quantum.model.conversions import bqm_from_vectors, to_spins
+from bm_quantum.model.graph import Label
 
 _PROBED_VALUES = 100_000
 _FLIPS_TO_MEASURE = 200_000
@@ -151,9 +151,10 @@ class Station:
         return batch._replace(measured=measured)
 
     def _probe(self, parameters: dict[str, Any], rng: np.random.Generator) -> float:
-        """The β of every usable qubit, uncoupled, in fields of many sizes. A fast anneal has pairs in their place."""
+        """The β of every usable qubit."""
         device, qubits = self.submitter.device, self._usable_qubits()
-        network = (_coupled_pairs if parameters.get("fast_anneal") else _lone_qubits)(device, qubits, rng)
+        make_probe = probes.coupled_pairs if parameters.get("fast_anneal") else probes.lone_qubits
+        network = make_probe(device, qubits, rng)
         layout = Layout(device, network.topology, qubits, np.arange(len(qubits)))
         batch = self._submit(Job(layout, network, layout.labels, 1.0, self.probe_reads(), parameters, "probe"), rng)
         if self._original is not None:
@@ -219,24 +220,6 @@ def _new_layout(
         return layout
     logger.info("Laying the model out on %s. Later runs reuse the layout.", device.name)
     return find_layout(device, topology, placement or labels)
-
-
-def _lone_qubits(device: Device, qubits: np.ndarray, rng: np.random.Generator) -> Network:
-    fields = _probing_sizes(len(qubits), device.largest_h, rng)
-    return from_spins(Topology(len(qubits), qubits[:0], qubits[:0]), fields, np.zeros(0))[0]
-
-
-def _coupled_pairs(device: Device, qubits: np.ndarray, rng: np.random.Generator) -> Network:
-    import networkx as nx
-
-    pairs = nx.maximal_matching(nx.from_scipy_sparse_array(device.adjacency[qubits][:, qubits]))
-    topology, _ = canonical_links(len(qubits), *np.array(sorted(pairs), np.int64).reshape(-1, 2).T)
-    couplings = _probing_sizes(topology.num_links, device.largest_j, rng)
-    return from_spins(topology, np.zeros(len(qubits)), couplings)[0]
-
-
-def _probing_sizes(count: int, largest: float, rng: np.random.Generator) -> np.ndarray:
-    return np.exp(rng.uniform(math.log(0.03), 0, count)) * min(1.0, largest)
 
 
 def _global_temperature(network: Network, batch: Batch, rng: np.random.Generator) -> Temperature:

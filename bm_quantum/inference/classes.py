@@ -22,7 +22,7 @@ from bm_quantum.progress import Progress
 
 # The terms that all the rows' exact sums may share, and that one may have however many rows there are.
 _TERMS_OF_EXACT_SUMS, _FEWEST_TERMS_OF_A_SUM = 4e9, 2**15
-_ROUNDS = (2, 4, 8, 16, 32, 64)
+_FIRST_ROUNDS, _DOUBLINGS = 2, 9
 _FIRST_VOTES, _MOST_VOTES = 8, 4096
 
 
@@ -38,7 +38,7 @@ def class_chances(
         errors = np.zeros(len(rows))
         left = np.flatnonzero(np.isnan(chances[:, 0]))
         chances[left], errors[left] = _by_chains(model, rows[left], question, precision, rng)
-        if len(left := np.flatnonzero(errors > precision.stderr)):
+        if len(left := np.flatnonzero(errors > precision.tolerance)):
             chances[left], errors[left] = _by_careful_sums(model, rows[left], question, precision, rng)
     precision.warn_of(errors)
     return chances
@@ -102,24 +102,32 @@ def _run_until_agreed(
 
     chances, errors = np.empty((len(wide), len(patterns))), np.empty(len(wide))
     waiting = np.arange(len(wide))
-    chains.advance(model.network, states, free, rng, _ROUNDS[0])
-    for num_rounds in _ROUNDS:
+
+    def advance(num_rounds: int) -> np.ndarray:
         (found,) = chains.advance(model.network, states, free, rng, num_rounds)
-        found = found.reshape(len(patterns), len(waiting), chains_of_a_row)
-        chances[waiting] = found.mean(axis=2).T
-        errors[waiting] = _error_of_a_mean(found).max(axis=0)
+        return found.reshape(len(patterns), len(waiting), chains_of_a_row)
+
+    earlier = advance(_FIRST_ROUNDS)
+    for doublings in range(1, 1 + _DOUBLINGS):
+        latest = advance(_FIRST_ROUNDS * 2**doublings)
+        chances[waiting] = latest.mean(axis=2).T
+        errors[waiting] = _error_of_a_mean(earlier, latest).max(axis=0)
         is_short = errors[waiting] > stderr
         blocks = np.repeat(is_short, BLOCKS_OF_A_ROW)
-        waiting, states, free = waiting[is_short], states[blocks], free[blocks]
+        waiting, states, free, earlier = waiting[is_short], states[blocks], free[blocks], latest[:, is_short]
         if not len(waiting):
             break
     return chances, errors
 
 
-def _error_of_a_mean(found: np.ndarray) -> np.ndarray:
-    """Over the last axis. Stuck chains bias the mean by up to twice the variance, however many chains there are."""
-    variance = found.var(axis=-1)
-    return np.sqrt(variance / found.shape[-1]) + 2 * variance
+def _error_of_a_mean(earlier: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """Of `latest` over the chains, which are the last axis.
+
+    What a chain keeps from one stretch to the next is a bias, however many chains there are. Where a share of them is
+    stuck, that share is at most twice the covariance.
+    """
+    memory = (earlier * latest).mean(axis=-1) - earlier.mean(axis=-1) * latest.mean(axis=-1)
+    return np.sqrt(latest.var(axis=-1) / latest.shape[-1]) + 2 * memory.clip(min=0)
 
 
 def _by_careful_sums(

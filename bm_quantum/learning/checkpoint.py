@@ -11,7 +11,7 @@ from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Recipe
 from bm_quantum.storage import PathLike, read_archive, write_archive
 
-VERSION = 2
+VERSION = 3
 
 
 def digest(*parts: Any) -> str:
@@ -36,7 +36,8 @@ def read_run(path: PathLike) -> dict[str, Any]:
         run = {"seed": int(stored["seed"]), "sampler": stored["sampler"], "fallback": stored["fallback"]}
         if header["version"] == 1:
             return run | migration.run_from_version_1(header)
-        return run | {"identity": dict(stored["identity"]), "recipe": Recipe.from_json(stored["recipe"])}
+        recipe = migration.recipe_from_version_2(stored["recipe"]) if header["version"] == 2 else stored["recipe"]
+        return run | {"identity": dict(stored["identity"]), "recipe": Recipe.from_json(recipe)}
 
 
 def read_state(path: PathLike, plan: Plan, fresh: State) -> State:
@@ -45,7 +46,8 @@ def read_state(path: PathLike, plan: Plan, fresh: State) -> State:
         if header["version"] == 1:
             values = flattened(fresh, "") | migration.state_from_version_1(header, arrays, plan)
             return migration.rescored(plan, restored(fresh, "", values))
-        return restored(fresh, "", header["state"] | arrays)
+        plain = migration.state_from_version_2(header["state"]) if header["version"] == 2 else header["state"]
+        return restored(fresh, "", plain | arrays)
 
 
 def separated(values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

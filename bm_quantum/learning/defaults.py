@@ -221,7 +221,7 @@ ROWS_TO_MARK, RUNS_TO_MARK = (1000, 10_000), (2, 4)
 
 
 def generative_share(graph: Graph) -> float:
-    """A hundredth, as Larochelle and Bengio found. With ten times that, a few hidden units ignore a subtle target.
+    """A hundredth keeps the samples sound. With ten times that, a few hidden units ignore a subtle target.
 
     The likelihood also teaches copies to follow each other and not the inputs, which makes their vote too sure. So
     with copies a whole row has no more weight than one of its values.

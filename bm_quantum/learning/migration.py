@@ -1,7 +1,7 @@
-"""Checkpoints of format version 1, which release 0.1.0 wrote.
+"""Checkpoints of earlier format versions. One of version 2 goes on exactly as it would have.
 
-A run goes on with its parameters, best model, optimiser, penalty, step, history and count of submissions. Its
-chains begin afresh, so it does not end in the very model that 0.1.0 would have given.
+A run of version 1, which release 0.1.0 wrote, goes on with its parameters, best model, optimiser, penalty, step,
+history and count of submissions. Its chains begin afresh, so it does not end in the model that 0.1.0 would have given.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.review import judge
+from bm_quantum.learning.scoring import Score
 from bm_quantum.learning.submissions import Submissions
 
 _RECORDS_OF_VERSION_1 = 50
@@ -32,7 +33,7 @@ def run_from_version_1(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def state_from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray], plan: Plan) -> dict[str, Any]:
-    """What carries over, under its names in version 2."""
+    """What carries over, under its present names."""
     old = header["state"]
     values = {f"loop.{name}": old[name] for name in ("step", "stop_reason", "history")}
     values["loop.notes"] = {
@@ -58,3 +59,17 @@ def rescored(plan: Plan, state: State) -> State:
     latest = judge(plan, state, plan.scorer, state.loop.step, state.loop.parameters)
     state.rollback = plan.rollback.update(plan.rollback.init(best), latest, state.penalty.l2)
     return state
+
+
+def recipe_from_version_2(recipe: dict[str, Any]) -> dict[str, Any]:
+    """It had no targets."""
+    return recipe | {"generative": 1.0}
+
+
+def state_from_version_2(values: dict[str, Any]) -> dict[str, Any]:
+    """Its scores were all likelihoods, and did not keep their figures for the history."""
+    figures = {}
+    for name in ("rollback.best.score", "rollback.latest.score"):
+        parts = (values[f"{name}.{part}"] for part in ("training", "held_out", "stderr", "row_stderr"))
+        figures[f"{name}.figures"] = Score.of_likelihood(*parts).figures
+    return values | figures

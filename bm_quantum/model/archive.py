@@ -13,7 +13,7 @@ from bm_quantum.model.graph import Column, Graph, canonical_links
 from bm_quantum.model.parameters import check_magnitudes
 from bm_quantum.storage import PathLike, read_archive, write_archive
 
-VERSION = 2
+VERSION = 3
 
 
 def labels_to_json(label: Any) -> Any:

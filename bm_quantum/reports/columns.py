@@ -21,7 +21,7 @@ SETTINGS = {
     "submissions": "Batches of reads",
     "qpu_seconds": "QPU allowance (s)",
 }
-COSTS = {"qpu_seconds_spent": "QPU time (s)", "wall_seconds": "Wall time (s)"}
+COSTS = {"qpu_time": "QPU time (s)", "wall_seconds": "Wall time (s)"}
 FIGURES = {
     "accuracy": "Accuracy",
     "log_likelihood": "Log-likelihood (nats)",
@@ -52,7 +52,7 @@ class Interval(NamedTuple):
         width = self.high - self.low
         digits = int(np.clip(1 - np.floor(np.log10(width / 2 or abs(self.mean) / 10 or 1)), 0, 5))
         mean, low, high = (f"{value:.{digits}f}" for value in self)
-        return mean if low == high else f"{mean} ({low} to {high})"
+        return mean if low == high else f"{mean} ({low}\u00a0to\u00a0{high})"
 
 
 def varying_settings(rows: pd.DataFrame) -> list[str]:

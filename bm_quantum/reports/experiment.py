@@ -31,6 +31,8 @@ def write_report(path: Path, title: str, spec: str, results: pd.DataFrame) -> No
     parts = [page.element("p", " ".join(_method(results, done)))]
     if "total_variation" in done:
         done = done.assign(excess=done.total_variation - done.perfect_total_variation)
+    if len((seconds := done.filter(["qpu_seconds_spent", "qpu_seconds_matched"])).columns):
+        done = done.assign(qpu_time=seconds.max(axis=1))
     if len(done):
         parts += [_drawn(done, picture, path.parent / FIGURES_FOLDER) for picture in _pictures(done)]
         parts += [page.element("h2", "Results"), _summary(done)]
@@ -53,7 +55,7 @@ def _method(results: pd.DataFrame, done: pd.DataFrame) -> Iterator[str]:
         names = ", ".join(done.sampler[done.simulated.eq(True)].unique())
         yield f"The device behind {names} is simulated."
         yield "Its figures are not hardware ones, and its wall time is the simulation's."
-    if "control" in done:
+    if "qpu_seconds_matched" in done:
         yield "“Random starts” is an annealer's control: the same batches, reads, steps and local work, on coin flips."
         yield "It is drawn at the QPU time that it matches, and spends none."
 
@@ -110,7 +112,7 @@ def _verdicts(trials: pd.DataFrame) -> str:
 
 
 def _summary(done: pd.DataFrame) -> str:
-    settings = [name for name in SETTINGS if name in done]
+    settings = [name for name in SETTINGS if name in varying_settings(done)]
     figures = [name for name in (*FIGURES, "device_beta", *COSTS) if name in done]
     groups = done.groupby(["problem", "sampler", *settings], sort=False, dropna=False)
     rows = [

@@ -22,7 +22,7 @@ figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { color: #444; fo
 .table { overflow-x: auto }
 table { border-collapse: collapse; font-size: 0.85rem; font-variant-numeric: tabular-nums; border-block: 2px solid }
 th { border-bottom: 1px solid; vertical-align: bottom } th, td { padding: 0.2rem 0.6rem; text-align: left }
-td { white-space: nowrap }
+td { vertical-align: top }
 tbody tr:nth-child(even) { background: #f5f5f5 } pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

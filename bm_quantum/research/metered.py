@@ -39,7 +39,7 @@ def run_metered(
         else:
             row = run_trial(trial, share, folders[trial.number])
         spent[trial.number] = spent_in(folders[trial.number])
-        yield row | {"qpu_seconds_spent": spent[trial.number]}
+        yield row | {"qpu_seconds_matched" if trial.contender.is_twin else "qpu_seconds_spent": spent[trial.number]}
 
 
 def _account(trial: Trial) -> tuple[str, bool]:

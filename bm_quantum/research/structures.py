@@ -7,7 +7,7 @@ from bm_quantum.errors import InputError
 from bm_quantum.limits import check_count
 from bm_quantum.model.graph import Label
 from bm_quantum.model.machine import BoltzmannMachine
-from bm_quantum.sampling import native_machine
+from bm_quantum.native import native_machine
 
 STRUCTURES = ("full", "native")
 

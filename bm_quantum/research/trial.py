@@ -106,10 +106,8 @@ def _scores(model: BoltzmannMachine, rows: Any, seed: int) -> dict[str, float]:
 
 
 def _device_facts(trial: Trial, source: Source, info: dict[str, Any]) -> dict[str, Any]:
-    if not trial.is_metered:
+    if not trial.is_metered or trial.contender.is_twin:
         return {}
-    if trial.contender.is_twin:
-        return {"control": True}
     is_simulated = bool(source.sampler.device.properties.get("simulated"))
     return {name: info[name] for name in _DEVICE_FACTS if name in info} | {"simulated": is_simulated}
 

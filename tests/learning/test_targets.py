@@ -12,6 +12,7 @@ from bm_quantum.inference.accuracy import aimed_at
 from bm_quantum.learning.phases.clamped import ClampedPhase
 from bm_quantum.learning.phases.conditional import conditional_phase
 from bm_quantum.learning.rows import Rows
+from bm_quantum.learning.start import IndependentUnits
 
 
 def labelled(num_rows, seed=0, size=12, noise=0.2):
@@ -130,12 +131,12 @@ def test_a_native_machine_learns_to_vote_on_the_device(refine_sweeps, tmp_path):
     assert np.abs(means - drawn[:, :12].mean(axis=0)).sum(axis=1).argmin() == 1
 
 
-def test_a_target_that_nothing_predicts_gets_its_base_rate():
-    rows = np.random.default_rng(0).random((400, 6)) < np.r_[np.full(5, 0.5), 0.2]
-    shape = bmq.native_machine(6, 30, bmq.SimulatedQPU(size=2), targets=[5])
-    with pytest.warns(bmq.QualityWarning, match="independent units"):
-        model = bmq.fit(shape, rows, steps=300, seed=0).model
-    np.testing.assert_allclose(bmq.classify(model, rows), rows[:, 5].mean(), atol=0.01)
+@pytest.mark.parametrize("targets", [[2], [2, 3, 4]])
+def test_the_vote_of_independent_units_gives_the_base_rates(targets):
+    rows = np.c_[np.zeros((400, 2)), np.repeat(np.eye(3), [80, 280, 40], axis=0)].astype(np.int8)
+    shape = bmq.native_machine(5, 50, bmq.SimulatedQPU(size=2), targets=targets)
+    model = shape.with_parameters(IndependentUnits(shape.graph, Rows(rows, None, 400)).parameters)
+    np.testing.assert_allclose(bmq.classify(model, rows[0]), rows[:, targets].mean(axis=0), atol=0.005)
 
 
 def test_a_conditional_run_pays_nothing_and_says_so(caplog):

@@ -9,7 +9,7 @@ import bm_quantum as bmq
 
 LAYERS = (
     "errors limits progress storage folders kernels model data samplers diagnostics hardware simulator testing choice "
-    "sampling inference learning plots reports research sklearn torch cli __main__"
+    "sampling native inference learning plots reports research sklearn torch cli __main__"
 )
 
 

@@ -21,6 +21,8 @@ READERS = {
     "model.npz": bmq.BoltzmannMachine.load,
     "model_v2.npz": bmq.BoltzmannMachine.load,
     "checkpoint_v2.npz": read_run,
+    "model_v3.npz": bmq.BoltzmannMachine.load,
+    "checkpoint_v3.npz": read_run,
     "ising.json": bmq.read_model,
     "model.bqm": bmq.read_model,
     "checkpoint.npz": read_run,
@@ -60,6 +62,15 @@ def test_a_checkpoint_resumes(name, num_chains, tmp_path):
     assert seen[0] > 30
     assert (result.history[0]["step"], result.history[-1]["step"]) == (30, 1500)
     assert bmq.log_likelihood(result.model, data).value > -3
+
+
+def test_a_native_model_and_its_run_keep_their_targets(tmp_path):
+    model = bmq.read_model(STORED / "model_v3.npz")
+    assert (model.targets, len(model.copies[8]), len(model.placement)) == ((8,), 2, 15)
+    shutil.copy(STORED / "checkpoint_v3.npz", tmp_path / "checkpoint.npz")
+    result = bmq.fit(model, bars_and_stripes(3), steps=200, num_chains=64, seed=0, folder=tmp_path, resume=True)
+    assert (result.history[0]["step"], result.history[-1]["step"]) == (4, 200)
+    assert result.info["accuracy"] > 0.7
 
 
 def test_a_paid_run_resumes_with_its_spending(tmp_path):

@@ -115,8 +115,10 @@ def test_a_paper_has_matched_controls_saved_models_and_figures(run, tmp_path):
     results, out = run(PAPER), tmp_path / "out"
     assert set(results.status) == {"done"}
     real, control = (results[results.sampler == name] for name in ("simulated-qpu", "random starts"))
-    for name in ("problem", "batches", "steps_taken", "qpu_seconds_spent"):
+    for name in ("problem", "batches", "steps_taken"):
         assert real[name].tolist() == control[name].tolist()
+    assert real.qpu_seconds_spent.tolist() == control.qpu_seconds_matched.tolist()
+    assert control.qpu_seconds_spent.isna().all()
     assert set(real.batches) == {4, 8}
     assert set(real.device_beta) == {6}
 
@@ -126,8 +128,8 @@ def test_a_paper_has_matched_controls_saved_models_and_figures(run, tmp_path):
     assert bmq.accuracy(model, frame, seed=0).value == first.accuracy > 0.9
     assert bmq.read_model(out / deep.model).graph.hidden_units_are_linked
     assert bmq.load_reads(out / "paid" / "000000")[0].info["parameters"]["anneal_schedule"][2] == [28, 0.4]
-    assert (out / "figures" / "against_qpu_seconds_spent.pdf").read_bytes().startswith(b"%PDF")
-    names = {f"against_{cost}.{kind}" for cost in ("qpu_seconds_spent", "wall_seconds") for kind in ("pdf", "svg")}
+    assert (out / "figures" / "against_qpu_time.pdf").read_bytes().startswith(b"%PDF")
+    names = {f"against_{cost}.{kind}" for cost in ("qpu_time", "wall_seconds") for kind in ("pdf", "svg")}
     assert {path.name for path in (out / "figures").iterdir()} == names
 
 
