@@ -33,6 +33,8 @@ class ExternalPhase:
         notes: The sampler in use, the `fallback` if it is not the one asked for, and the latest diagnostics.
     """
 
+    _state: Any
+
     def __init__(
         self, model: BoltzmannMachine, source: Source, num_reads: int | None, steps: int, rng: np.random.Generator
     ) -> None:
@@ -107,7 +109,7 @@ class ExternalPhase:
     def _begin(self, source: Source, recipe: Recipe) -> None:
         self._recipe = recipe
         self._phase = free_phase(self._model.graph, source, recipe, is_open_ended=source.meter is not None)
-        self._state: Any = self._phase.init()
+        self._state = self._phase.init()
 
     def _go_on_locally(self, reason: str) -> None:
         logger.warning("The prior goes on with local chains in place of %s, because %s.", self._source.name, reason)
