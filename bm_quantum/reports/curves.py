@@ -38,6 +38,7 @@ def draw_panel(ax: Axes, rows: pd.DataFrame, x: str, y: str, samplers: list[str]
         style = {"color": COLOURS[number % len(COLOURS)], "linewidth": width}
         style["linestyle"] = _DASHES[curve.variant % len(_DASHES)]
         if curve.rows[x].isna().all():
+            style["linestyle"] = _DASHES[place % len(_DASHES)]  # a level cannot be moved aside
             legend[curve.label] = _draw_level(ax, curve.rows, y, style)
         else:
             style |= {"marker": _MARKERS[(number + 3 * curve.variant) % len(_MARKERS)], "markersize": 5}
