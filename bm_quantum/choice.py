@@ -41,7 +41,7 @@ logger = logging.getLogger("bm_quantum")
 _wrapping = threading.Lock()
 
 
-def require_annealer(source: Source) -> "Annealer":
+def require_annealer(source: Source) -> Annealer:
     from bm_quantum.hardware.annealer import Annealer
 
     if not isinstance(source.meter, Annealer):
@@ -144,7 +144,7 @@ def is_bare_qpu(sampler: Any) -> bool:
     return is_plain and (sampler.properties or {}).get("category") == "qpu"
 
 
-def _annealer_of(qpu: Any, limit: dict[str, Any]) -> "Annealer":
+def _annealer_of(qpu: Any, limit: dict[str, Any]) -> Annealer:
     """The same one each time, so that one budget covers every call that is given this sampler object."""
     from bm_quantum.hardware.annealer import Annealer
 

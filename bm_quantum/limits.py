@@ -52,7 +52,7 @@ def check_reads(num_reads: object, num_units: int) -> int:
 def random_generator(seed: Seed) -> np.random.Generator:
     try:
         rng = np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"seed must be a whole number, 0 or more, or a Generator, not {seed!r}.") from None
     # The kernels take 64 raw bits at a time, which not every bit generator gives.
     return rng if isinstance(rng.bit_generator, np.random.PCG64) else np.random.default_rng(rng.integers(2**63))

@@ -163,7 +163,7 @@ def energies(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, ax: Axes | 
     return dress(ax, "Energy", "Density")
 
 
-def layout(placed: "Layout", *, ax: Axes | None = None) -> Axes:
+def layout(placed: "Layout", *, ax: Axes | None = None) -> Axes:  # noqa: UP037 (not imported at run time)
     """An `Annealer.layout` on its chip: a colour for each copy, heavy lines for chains, and grey for idle qubits."""
     from bm_quantum.hardware.lattice import qubit_positions
 

@@ -80,7 +80,7 @@ def dry_run(
     clamp: Mapping[Label, Any] | None = None,
     budget: float | None = None,
     **options: Any,
-) -> "Quote":
+) -> "Quote":  # noqa: UP037 (not imported at run time, where `inspect.signature` would look for it)
     """The layout, jobs and QPU seconds that `sample` would take. Nothing is submitted."""
     network, labels, _ = _unclamped_part(model, clamp)
     source = choose_sampler(sampler, budget=budget, options=options)

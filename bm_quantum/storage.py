@@ -71,7 +71,7 @@ def reading(path: PathLike, kind: str) -> Iterator[BinaryIO]:
     with file:
         try:
             yield file
-        except (FormatError, LimitError):
+        except FormatError, LimitError:
             raise
         except _SIGNS_OF_DAMAGE as error:
             raise FormatError(f"{path} is not a whole {kind} file ({error}). Use an intact copy.") from error

@@ -24,7 +24,7 @@ class Coded(NamedTuple):
 class Coding(tuple[Column, ...]):
     """Kept in a DataFrame's `attrs`, which pandas copies deeply at every operation unless told not to."""
 
-    def __deepcopy__(self, memo: Any) -> "Coding":
+    def __deepcopy__(self, memo: Any) -> Coding:
         return self
 
 

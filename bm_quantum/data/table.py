@@ -40,7 +40,7 @@ class Table:
             raise InputError("The data has no rows of values; give at least one.")
         check_limit("cells", self.num_rows * len(self.names), MAX_TABLE_CELLS)
 
-    def pick(self, positions: Sequence[int]) -> "Table":
+    def pick(self, positions: Sequence[int]) -> Table:
         if list(positions) == list(range(len(self.names))):
             return self
         return replace(

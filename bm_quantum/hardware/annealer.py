@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import dimod
 import numpy as np
@@ -33,8 +33,6 @@ from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_states
 from bm_quantum.storage import PathLike
 
 __all__ = ["Annealer"]
-
-Result = TypeVar("Result")
 
 DEFAULT_BUDGET = 10.0
 DEFAULT_REFINE_SWEEPS = 16
@@ -217,7 +215,7 @@ class Annealer(dimod.Sampler):
             draws = bridged(network, raw, draws, hint_rows, effort, rng)
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
 
-    def twin(self) -> "Annealer":
+    def twin(self) -> Annealer:
         """A matched control: the same layouts, jobs, reads and local work, with coin flips for the device's answers.
 
         It submits nothing. Its ledger starts empty, with the same budget, and counts what its jobs would have cost.
@@ -274,7 +272,7 @@ class Annealer(dimod.Sampler):
     def close(self) -> None:
         self._submitter.close()
 
-    def __deepcopy__(self, memo: Any) -> "Annealer":
+    def __deepcopy__(self, memo: Any) -> Annealer:
         """scikit-learn copies its estimators' parameters, and each copy must not get a budget of its own."""
         return self
 
@@ -317,7 +315,7 @@ class Annealer(dimod.Sampler):
                     self._submitter.recover(tally)
             yield tally
 
-    def _despite_graph_changes(self, action: Callable[[], Result]) -> Result:
+    def _despite_graph_changes[Result](self, action: Callable[[], Result]) -> Result:
         for _ in range(_MOST_GRAPH_CHANGES):
             try:
                 return action()

@@ -27,7 +27,7 @@ class Calibration:
     thermometers: dict[str, Thermometer] = field(default_factory=dict)
     intact_shares: dict[str, float] = field(default_factory=dict)
 
-    def fill_from(self, stored: "Calibration") -> None:
+    def fill_from(self, stored: Calibration) -> None:
         """Take up what `stored` holds, where nothing newer is known."""
         for thermometer in stored.thermometers.values():
             thermometer.age()

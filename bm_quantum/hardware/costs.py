@@ -61,7 +61,7 @@ class Quote:
     def affordable(self) -> bool:
         return self.seconds <= self.remaining
 
-    def repeated(self, times: int) -> "Quote":
+    def repeated(self, times: int) -> Quote:
         calibration = self.calibration_seconds if times else 0.0
         seconds = calibration + times * (self.seconds - self.calibration_seconds)
         return replace(self, jobs=self.jobs * times, seconds=seconds, calibration_seconds=calibration)

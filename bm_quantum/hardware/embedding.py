@@ -37,7 +37,7 @@ def _checked(embedding: Any) -> list[Embedding]:
     try:
         given = [embedding] if isinstance(embedding, Mapping) else list(embedding)
         copies = [{label: tuple(chain) for label, chain in copy.items()} for copy in given]
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         raise InputError("embedding must map each unit to a list of qubits, or be a list of such mappings.") from None
     qubits = qubits_of(copies)
     if not copies or not all(copy and all(copy.values()) for copy in copies):

@@ -31,7 +31,7 @@ class Entry:
 class Tally:
     """The jobs of one piece of work, such as a run, and the folder that keeps them if there is one."""
 
-    ledger: "Ledger"
+    ledger: Ledger
     folder: Path | None
     jobs: list[str] = field(default_factory=list)
 

@@ -74,7 +74,7 @@ class Station:
         chain_strength: float | None,
         embeddings: list[Embedding],
         fixed_beta: float | None,
-        original: "Station | None" = None,
+        original: Station | None = None,
     ) -> None:
         self.submitter, self._chain_strength, self._embeddings = submitter, chain_strength, embeddings
         self.fixed_beta, self._original = fixed_beta, original
@@ -137,7 +137,7 @@ class Station:
             calibration.probes[self._key(parameters)] = self._probe(parameters, rng)
             self._store()
         probed = calibration.probes[self._key(parameters)]
-        first_guess = Thermometer.from_probe(probed, has_chains=layout.lengths.max() > 1)
+        first_guess = Thermometer.from_probe(probed, has_chains=bool(layout.lengths.max() > 1))
         return calibration.thermometers.setdefault(self._key(parameters, layout), first_guess)
 
     def run(self, job: Job, rng: np.random.Generator) -> Batch:

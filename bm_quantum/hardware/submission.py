@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import dimod
 import numpy as np
@@ -22,7 +22,7 @@ _ATTEMPTS = 7
 
 logger = logging.getLogger("bm_quantum")
 
-Outcome: TypeAlias = dimod.SampleSet | Fault
+type Outcome = dimod.SampleSet | Fault
 
 
 class GraphChanged(Exception):

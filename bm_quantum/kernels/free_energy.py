@@ -28,7 +28,7 @@ class FreeEnergy:
         self._roles = np.select([summed, is_linked], [_SUMMED, _LINKED], _LONE).astype(np.int8)
 
     @classmethod
-    def of_rows(cls, topology: Topology, is_hidden: np.ndarray) -> "FreeEnergy":
+    def of_rows(cls, topology: Topology, is_hidden: np.ndarray) -> FreeEnergy:
         """With as many hidden units summed out as can be, which is all of them if they are unlinked."""
         return cls(topology, unlinked_units(topology, is_hidden))
 

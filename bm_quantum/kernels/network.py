@@ -79,10 +79,10 @@ class Network:
         self.biases = parameters[: self.num_units]
         self.weights = parameters[self.num_units :]
 
-    def scaled(self, beta: float) -> "Network":
+    def scaled(self, beta: float) -> Network:
         return self if beta == 1 else Network(self.topology, beta * self.parameters)
 
-    def without_idle_links(self) -> "Network":
+    def without_idle_links(self) -> Network:
         """The same energies, with no link whose weight is zero."""
         if self.weights.all():
             return self
@@ -90,7 +90,7 @@ class Network:
         topology = Topology(self.num_units, self.topology.first[kept], self.topology.second[kept])
         return Network(topology, np.concatenate([self.biases, self.weights[kept]]))
 
-    def clamped(self, values: np.ndarray) -> "Network":
+    def clamped(self, values: np.ndarray) -> Network:
         """The network of the units whose value is negative, given the others' values of 0 or 1."""
         free, on = values < 0, values > 0
         first, second = self.topology.first, self.topology.second

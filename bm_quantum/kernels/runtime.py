@@ -12,13 +12,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import cgutils, event
 from numba.extending import intrinsic
-
-Result = TypeVar("Result")
 
 # Work is counted in links visited for a block of 64 chains, each a nanosecond or two.
 WORK_WORTH_A_THREAD = 200_000
@@ -56,7 +54,7 @@ def borrowed(_: Any, arrays: Any) -> Any:
     return arrays(arrays), emit
 
 
-def spread(task: Callable[[int, int], Result], count: int, work_each: float) -> list[Result]:
+def spread[Result](task: Callable[[int, int], Result], count: int, work_each: float) -> list[Result]:
     """Run `task(start, stop)` over ranges that cover `count` items, and return the results in order.
 
     The ranges depend on the number of threads, so an item's result must not. Control returns to Python

@@ -56,7 +56,7 @@ class Settings:
     search: bool = False
     generative: float | None = None
 
-    def checked(self) -> "Settings":
+    def checked(self) -> Settings:
         given = {name: value for name, value in asdict(self).items() if value is not None}
         values: dict[str, Any] = {"search": bool(given.pop("search", False))}
         for name, value in given.items():
@@ -114,7 +114,7 @@ class Recipe:
     step_work: float = 0.0
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Recipe":
+    def from_json(cls, stored: dict[str, Any]) -> Recipe:
         """Each value is checked, since the file may have come from someone else."""
         values = {field.name: field.type(stored[field.name]) for field in fields(cls)}  # type: ignore[operator]
         recipe = cls(**values)

@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     size: float
 
     @classmethod
-    def counted(cls, values: np.ndarray, counts: np.ndarray) -> "Rows":
+    def counted(cls, values: np.ndarray, counts: np.ndarray) -> Rows:
         return cls(values[counts > 0], counts[counts > 0], float(counts.sum()))
 
     @property
@@ -38,14 +38,14 @@ class Rows(NamedTuple):
             return np.ones(len(self.values))
         return self.weights * (self.size / self.weights.sum())
 
-    def merged(self) -> "Rows":
+    def merged(self) -> Rows:
         """Each distinct row once."""
         values = np.ascontiguousarray(self.values)
         keys = values.view(f"V{values.shape[1]}").ravel()
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         return Rows.counted(values[firsts], np.bincount(groups, self.counts))
 
-    def thinned(self, most_rows: int, rng: np.random.Generator) -> "Rows":
+    def thinned(self, most_rows: int, rng: np.random.Generator) -> Rows:
         """The rows themselves if they are few enough, or else a sample that is fair to their weights."""
         if len(self.values) <= most_rows:
             return self
@@ -88,7 +88,7 @@ class Rows(NamedTuple):
         left_to_chance = counts[counts <= _MOST_COPIES_BY_ACCIDENT]
         return float(np.sqrt(np.square(left_to_chance).sum() / share) / self.size)
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Rows, Rows]:
         """Rows to train on, and about `share` of the observations to hold out. Neither is empty.
 
         A pattern with few copies goes wholly to one side: they may be one observation repeated, and would then

@@ -39,7 +39,7 @@ class Score:
     figures: dict[str, float]
 
     @classmethod
-    def of_likelihood(cls, training: float, held_out: float | None, stderr: float, row_stderr: float) -> "Score":
+    def of_likelihood(cls, training: float, held_out: float | None, stderr: float, row_stderr: float) -> Score:
         """`row_stderr` is what the rows add to the error of `training`, where they are sampled or their sums estimated.
 
         Most of it is the same for every model of a run.
@@ -49,7 +49,7 @@ class Score:
             figures["validation_log_likelihood"] = held_out
         return cls(training, held_out, stderr, figures)
 
-    def blended(self, generative: float, training: Skill, held_out: Skill | None) -> "Score":
+    def blended(self, generative: float, training: Skill, held_out: Skill | None) -> Score:
         """This score of the likelihood, with the targets' part of the objective."""
         figures = self.figures | training.figures("")
         training_objective = generative * self.training + (1 - generative) * training.log_chance
@@ -59,11 +59,11 @@ class Score:
             held_out_objective = generative * self.held_out + (1 - generative) * held_out.log_chance
         return Score(training_objective, held_out_objective, generative * self.stderr, figures)
 
-    def margin(self, other: "Score") -> float:
+    def margin(self, other: Score) -> float:
         """The difference between two scores that chance could explain."""
         return 2 * math.hypot(self.stderr, other.stderr)
 
-    def overfits(self, baseline: "Score", held_out_size: float) -> bool:
+    def overfits(self, baseline: Score, held_out_size: float) -> bool:
         """Whether it beats the baseline on the training rows, and is not seen to on the others.
 
         A few held-out rows may all happen to be of kinds that were trained on. So one more is imagined, which

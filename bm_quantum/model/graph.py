@@ -73,7 +73,7 @@ class Graph:
         """Where the visible `units` are in a row of data."""
         return (np.cumsum(~self.is_hidden) - 1)[units]
 
-    def with_targets(self, labels: Sequence[Label], *, are_exclusive: bool) -> "Graph":
+    def with_targets(self, labels: Sequence[Label], *, are_exclusive: bool) -> Graph:
         """The copies of a unit that is no longer a target become plain hidden units."""
         units = tuple(self.visible_positions(labels, "targets").tolist())
         copies = {unit: group for unit, group in self.targets.copies.items() if unit in units}
@@ -81,7 +81,7 @@ class Graph:
         graph.targets = Targets(units, are_exclusive and len(units) > 1, copies)
         return graph
 
-    def placed(self, qubits: Sequence[Label], copies: Mapping[Label, Sequence[Label]]) -> "Graph":
+    def placed(self, qubits: Sequence[Label], copies: Mapping[Label, Sequence[Label]]) -> Graph:
         """With a qubit for each unit, and with some hidden units as `copies` of visible ones."""
         originals = self.visible_positions(list(copies), "copies").tolist()
         groups = [tuple(self.positions(group, "copies").tolist()) for group in copies.values()]

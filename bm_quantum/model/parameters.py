@@ -17,7 +17,7 @@ def real_array(values: Any, role: str) -> np.ndarray:
         array = np.asarray(values)
         if array.dtype.kind in "biufO":
             return array.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(f"{role} must be real numbers in a regular array.")
 

@@ -39,7 +39,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def over_seeds(cls, values: pd.Series) -> "Interval":
+    def over_seeds(cls, values: pd.Series) -> Interval:
         """The 95% Student interval, cut to the range of the values. With a few it would reach impossible ones."""
         count, mean = values.count(), values.mean()
         half = stdtrit(count - 1, 0.975) * values.std() / np.sqrt(count) if count > 1 else 0.0

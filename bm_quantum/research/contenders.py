@@ -1,6 +1,5 @@
 """The samplers that an experiment compares: by name, or by import path."""
 
-import inspect
 import json
 import pkgutil
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 from bm_quantum.choice import LOCAL_SAMPLERS, check_sampler_name, choose_sampler
 from bm_quantum.errors import Error, InputError
 from bm_quantum.research.spec import check_choice
-from bm_quantum.samplers.source import Source
+from bm_quantum.samplers.source import Source, accepted_options
 
 ANNEALERS = ("qpu", "simulated-qpu")
 ANNEALER_SETTINGS = ("annealing_time", "anneal_schedule", "chain_strength", "fixed_beta", "refine_sweeps")
@@ -78,7 +77,7 @@ class Contender:
             return (*common, *ANNEALER_SETTINGS, *(["submissions", "qpu_seconds"] * (task == "train")))
         if source.meter:
             raise InputError(f'{self.name} would spend outside the experiment\'s budget; use the name "qpu".')
-        accepted = [*source.sampler.parameters, *inspect.signature(source.sampler.sample).parameters]
+        accepted = accepted_options(source.sampler)
         for key in self.options:
             check_choice(key, accepted, f"an option of {self.name}")
         if task == "train" and not source.capabilities.gives_batches:

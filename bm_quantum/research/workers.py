@@ -18,9 +18,7 @@ from bm_quantum.research.trial import failure, run_trial
 _SECONDS_TO_CONNECT = 10
 
 
-def run_trials(
-    trials: list[Trial], workers: int | None, scheduler: str | None
-) -> Generator[dict[str, Any], None, None]:
+def run_trials(trials: list[Trial], workers: int | None, scheduler: str | None) -> Generator[dict[str, Any]]:
     """Yield each trial's row as it finishes."""
     if not trials:
         return

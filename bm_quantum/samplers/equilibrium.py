@@ -51,7 +51,7 @@ class Request(NamedTuple):
     most_exact_work: float = 2e9
     patience: float = math.inf
 
-    def for_part(self, part: Part, share: float) -> "Request":
+    def for_part(self, part: Part, share: float) -> Request:
         hints = None if self.hints is None else self.hints.take(part.units, axis=1)
         return self._replace(hints=hints, effort=self.effort * share)
 

@@ -32,7 +32,7 @@ class Ladder:
     renewed: np.ndarray
 
     @classmethod
-    def start(cls, betas: np.ndarray, states: np.ndarray) -> "Ladder":
+    def start(cls, betas: np.ndarray, states: np.ndarray) -> Ladder:
         pairs = len(betas) - 1
         return cls(betas, states, np.zeros(pairs), np.zeros(pairs), np.zeros(states.shape[:2], np.uint64))
 
@@ -64,7 +64,7 @@ class Ladder:
         flat = self.states.reshape(rungs * blocks, units)
         sampler.advance(network, flat, rng, num_sweeps, beta=np.repeat(self.betas, blocks), base=base)
 
-    def retuned(self, most_rungs: int, fewest_rungs: int = 3) -> "Ladder":
+    def retuned(self, most_rungs: int, fewest_rungs: int = 3) -> Ladder:
         """A ladder whose neighbouring rungs refuse equal shares of swaps, with as many rungs as that needs."""
         barrier = np.concatenate([[0], np.cumsum(1 - self.swap_rates + 1e-6)])
         rungs = min(most_rungs, max(fewest_rungs, math.ceil(barrier[-1] / _REJECTION_PER_RUNG) + 1))

@@ -31,7 +31,7 @@ class Hints(NamedTuple):
     shares: np.ndarray
 
     @classmethod
-    def of(cls, network: Network, states: np.ndarray, shares: np.ndarray | None = None) -> "Hints":
+    def of(cls, network: Network, states: np.ndarray, shares: np.ndarray | None = None) -> Hints:
         rows = bits.unpack(states, None if shares is None else len(shares))
         gaps = gibbs.fields(network, states, np.arange(network.num_units))[:, : len(rows)]
         # Where units are independent, p(x) is the product of each one's chance given the rest.
@@ -40,10 +40,10 @@ class Hints(NamedTuple):
         return cls(rows, masses, np.zeros(len(rows)) if shares is None else shares)
 
     @classmethod
-    def joined(cls, *groups: "Hints") -> "Hints":
+    def joined(cls, *groups: Hints) -> Hints:
         return cls(*(np.concatenate(fields) for fields in zip(*groups, strict=True)))
 
-    def where(self, chosen: np.ndarray) -> "Hints":
+    def where(self, chosen: np.ndarray) -> Hints:
         return Hints(self.rows[chosen], self.masses[chosen], self.shares[chosen])
 
 

@@ -43,7 +43,7 @@ class Population:
     @classmethod
     def of(
         cls, network: Network, states: np.ndarray, log_masses: np.ndarray, strata: np.ndarray, num_sweeps: int
-    ) -> "Population":
+    ) -> Population:
         # With no weight at all, the others could not show how far one dominant island is from them.
         shares = softmax(np.maximum(log_masses, log_masses.max() - 15))
         own_moments = _moments_of_islands(network, states, len(shares))
@@ -75,18 +75,18 @@ class Population:
         worst = (self.variances / (self.moments * (1 - self.moments) + LEAST_VARIANCE)).max()
         return max(1.0, 1 / max(float(worst), 1 / self.num_chains))
 
-    def joined(self, other: "Population", network: Network) -> "Population":
+    def joined(self, other: Population, network: Network) -> Population:
         """The two as one, each with half the say. Their islands must be of one size."""
         states = np.concatenate([self.states, other.states])
         log_masses = np.concatenate([self.log_masses, other.log_masses]) - math.log(2)
         strata = np.concatenate([self.strata, self.strata.max() + 1 + other.strata])
         return Population.of(network, states, log_masses, strata, self.num_sweeps)
 
-    def doubted(self, log_z_gap: float, moment_gaps: np.ndarray) -> "Population":
+    def doubted(self, log_z_gap: float, moment_gaps: np.ndarray) -> Population:
         """With error bars that also cover these gaps."""
         return replace(self, stderr=math.hypot(self.stderr, log_z_gap), variances=self.variances + moment_gaps**2)
 
-    def shortfall(self, other: "Population") -> tuple[float, np.ndarray]:
+    def shortfall(self, other: Population) -> tuple[float, np.ndarray]:
         """How much mass the other found that this lacks, beyond chance: as log Z, and as each moment's error.
 
         A run can miss mass but not invent it, so a run that shows *less* of something is no evidence against this one.

@@ -1,6 +1,7 @@
 """The seam between any sampler and the code that uses its draws."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -58,6 +59,13 @@ class Metered(Protocol):
 
 def is_metered(sampler: Any) -> bool:
     return hasattr(sampler, "headroom") and hasattr(sampler, "dry_run")
+
+
+def accepted_options(sampler: Any) -> list[str]:
+    """Those that a dimod sampler lists, and those that its `sample` names."""
+    # Its annotations may name types that it never imports.
+    signature = inspect.signature(sampler.sample, annotation_format=Format.FORWARDREF)
+    return [*(sampler.parameters or ()), *signature.parameters]
 
 
 def layers(sampler: Any) -> Iterator[Any]:
@@ -143,7 +151,7 @@ class Source:
         at_most: bool,
         hints: np.ndarray | None,
     ) -> Draws:
-        accepted = {*(self.sampler.parameters or ()), *inspect.signature(self.sampler.sample).parameters}
+        accepted = set(accepted_options(self.sampler))
         wanted = {"num_reads": num_reads, "beta": 1.0, "seed": int(rng.integers(2**31))}
         options: dict[str, Any] = {name: value for name, value in wanted.items() if name in accepted}
         if at_most:

@@ -1,4 +1,5 @@
 import ast
+import inspect
 import itertools
 import sys
 import tomllib
@@ -31,6 +32,11 @@ def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in (*bmq.__all__, *bmq.plots.__all__) if f"`{name}" not in reference] == []
     assert all(getattr(bmq, name).__doc__ for name in bmq.__all__)
+
+
+def test_every_public_signature_can_be_inspected():
+    public = [getattr(module, name) for module in (bmq, bmq.plots) for name in module.__all__]
+    assert all(inspect.signature(each).parameters for each in public if inspect.isfunction(each))
 
 
 def test_every_imported_package_is_declared_with_a_floor():

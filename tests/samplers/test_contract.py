@@ -100,3 +100,13 @@ def test_bad_requests_are_clear_errors(options, cause):
 def test_exact_refuses_what_it_cannot_do():
     with pytest.raises(bmq.LimitError, match="too large for exact"):
         bmq.sample(oracle.glass(60), "exact")
+
+
+def test_a_sampler_may_annotate_with_types_that_it_never_imports():
+    class Annotated(dimod.RandomSampler):
+        def sample(self, bqm: NotImported, num_reads=1):  # noqa: F821
+            return super().sample(bqm, num_reads=num_reads)
+
+    sampler = Annotated()
+    sampler.parameters = {}
+    assert len(bmq.sample(oracle.glass(3), sampler, num_reads=7)) == 7
