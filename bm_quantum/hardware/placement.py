@@ -51,14 +51,20 @@ def seat_targets(
     return seats
 
 
+def in_a_path(adjacency: scipy.sparse.csr_array, seats: np.ndarray) -> np.ndarray:
+    """The `seats` with each close to the one before. With no data, neighbouring columns are the likeliest relatives."""
+    closeness, order = _closeness(adjacency, seats), [0]
+    while len(order) < len(seats):
+        closeness[:, order[-1]] = -1
+        order.append(int(closeness[order[-1]].argmax()))
+    return seats[order]
+
+
 def related_together(adjacency: scipy.sparse.csr_array, seats: np.ndarray, information: np.ndarray) -> np.ndarray:
     """The `seats` in an order that puts columns with much mutual `information` on linked or nearby qubits."""
     from scipy.optimize import quadratic_assignment  # slow to import
 
-    around = adjacency[seats].astype(np.float64)
-    shared_neighbours = (around @ around.T).toarray()
-    closeness = around[:, seats].toarray() + shared_neighbours / max(1.0, shared_neighbours.max())
-    np.fill_diagonal(closeness, 0)
+    closeness = _closeness(adjacency, seats)
     rounds = max(1, int(_ROUNDS_OF_ORDERING * min(1.0, _INPUTS_OF_A_FULL_ORDERING / len(seats)) ** 3))
     options = {"maximize": True, "maxiter": rounds, "rng": np.random.default_rng(0)}
     found = quadratic_assignment(information, closeness, options=options)
@@ -75,6 +81,15 @@ def mutual_information(rows: np.ndarray) -> np.ndarray:
     information = rel_entr(joint, independent).sum(axis=(0, 1), dtype=np.float64).clip(min=0)
     np.fill_diagonal(information, 0)
     return information
+
+
+def _closeness(adjacency: scipy.sparse.csr_array, seats: np.ndarray) -> np.ndarray:
+    """For each two seats, 1 for a coupler and up to 1 more for the neighbours that they share."""
+    around = adjacency[seats].astype(np.float64)
+    shared_neighbours = (around @ around.T).toarray()
+    closeness = around[:, seats].toarray() + shared_neighbours / max(1.0, shared_neighbours.max())
+    np.fill_diagonal(closeness, 0)
+    return closeness
 
 
 def _neighbours(adjacency: scipy.sparse.csr_array, qubit: int | np.integer) -> np.ndarray:

@@ -13,7 +13,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.learning import checkpoint, defaults
 from bm_quantum.learning.phases.base import Batch, Care
 from bm_quantum.learning.plan import free_phase
-from bm_quantum.learning.recipe import Recipe, Settings, choose_method, with_submissions
+from bm_quantum.learning.recipe import Method, Recipe, Settings, choose_method, with_submissions
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.source import Source
 
@@ -103,6 +103,10 @@ class ExternalPhase:
         if source.meter is None:
             num_reads = self._num_reads or defaults.READS_OF_A_FREE_SAMPLER
             return replace(recipe, steps=_ENDLESS, submissions=_ENDLESS, num_reads=num_reads)
+        if recipe.method is Method.READS:
+            # Where reads alone drive learning, a few batches as large as those of `fit` beat many small ones.
+            as_in_fit = with_submissions(recipe, self._model, source, settings, None)
+            settings = replace(settings, num_chains=as_in_fit.num_reads)
         wanted = min(steps, max(defaults.FEWEST_SUBMISSIONS, steps // defaults.STEPS_PER_EXTERNAL_SUBMISSION))
         return with_submissions(recipe, self._model, source, replace(settings, submissions=wanted), None)
 

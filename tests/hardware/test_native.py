@@ -40,6 +40,13 @@ def test_no_column_is_left_on_the_rim_and_each_input_reaches_each_class():
         assert neighbours(model, [target, *copies]) >= set(range(40))
 
 
+def test_with_no_data_neighbouring_columns_sit_together():
+    model = bmq.native_machine(41, 150, QPU, targets=[40])
+    around = [neighbours(model, [column]) for column in range(40)]
+    next_door, far_apart = (sum(len(around[k] & around[k + step]) for k in range(20)) for step in (1, 17))
+    assert next_door > 2 * far_apart
+
+
 def test_related_columns_sit_together_and_informative_ones_beside_their_target():
     rng = np.random.default_rng(0)
     causes = rng.integers(2, size=(2000, 20))
