@@ -124,12 +124,13 @@ def _seats(device: Device, patch: np.ndarray, brief: Brief) -> list[list[int]]:
 
     core = patch[: int((len(inputs) + sum(counts)) / _FULLNESS_OF_THE_CORE)] if brief.targets else patch
     unseated = [column for column in inputs if column not in seats]
-    chosen = placement.seat_inputs(adjacency, free_among(core), len(unseated), np.random.default_rng(0))
-    if unseated and information is None:
-        chosen = placement.in_a_path(adjacency, chosen)
-    elif unseated and information is not None:
-        chosen = placement.related_together(adjacency, chosen, information[np.ix_(unseated, unseated)])
-    seats |= {column: [qubit] for column, qubit in zip(unseated, chosen.tolist(), strict=True)}
+    if unseated:
+        chosen = placement.seat_inputs(adjacency, free_among(core), len(unseated), np.random.default_rng(0))
+        if information is None:
+            chosen = placement.in_a_path(adjacency, chosen)
+        else:
+            chosen = placement.related_together(adjacency, chosen, information[np.ix_(unseated, unseated)])
+        seats |= {column: [qubit] for column, qubit in zip(unseated, chosen.tolist(), strict=True)}
 
     wishes = np.zeros((len(brief.targets), len(device.qubits)))
     wishes[:, [seats[column][0] for column in inputs]] = _wishes(information, brief.targets, inputs)
