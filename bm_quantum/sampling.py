@@ -7,12 +7,14 @@ import dimod
 import numpy as np
 
 from bm_quantum.choice import choose_sampler, require_annealer
-from bm_quantum.data.cells import NO, YES, meaning
+from bm_quantum.data.categories import position_of_value
+from bm_quantum.data.cells import NO, YES, meaning, needs_own_letters
 from bm_quantum.errors import InputError
-from bm_quantum.kernels import bits
+from bm_quantum.kernels import bits, groups
 from bm_quantum.kernels.lanes import ALL_LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_reads, random_generator
+from bm_quantum.model.coding import Variable
 from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Label
 from bm_quantum.model.machine import BoltzmannMachine, check_model
@@ -36,11 +38,14 @@ def sample(
 ) -> dimod.SampleSet:
     """Draw states of every unit from the model's distribution, as a BINARY SampleSet.
 
+    `to_table` puts them in the columns and words of the training data.
+
     Args:
         model: The machine.
         sampler: A name or any `dimod.Sampler`. `info["sampler"]` names what really drew the samples.
         num_reads: How many states.
-        clamp: `{label: 0 or 1}` for the units to hold fixed. A column's own words, such as "y", work too. A
+        clamp: `{label: 0 or 1}` for the units to hold fixed. A column's own words, such as "y", work too, as
+            does `{column: value}` for a category. A
             target's copies are held with it, and a class that is held on turns the other classes off.
         seed: Fixes the local work.
         budget: Seconds of QPU access time, for a sampler given by name.
@@ -101,14 +106,17 @@ def _clamp_values(model: BoltzmannMachine, clamp: Any) -> np.ndarray:
     """0 or 1 for each clamped unit, and −1 for each free one."""
     if not hasattr(clamp, "items"):
         raise InputError(f"clamp must map labels to 0 or 1, as in {{'a': 1}}, not {clamp!r}.")
-    values, clamp = np.full(len(model.labels), -1, np.int8), dict(clamp.items())
-    columns = dict(zip(model.visible, model.coding or (), strict=False)) if clamp else {}
-    for (label, value), unit in zip(clamp.items(), model.graph.positions(clamp, "clamp"), strict=True):
-        words = {meaning(word): bit for bit, word in enumerate(columns[label][1:])} if label in columns else {}
-        lookup = {word: bit for word, bit in words.items() if isinstance(word, str)} | {0.0: 0, NO: 0, 1.0: 1, YES: 1}
-        if meaning(value) not in lookup:
-            raise InputError(f"clamp gives unit {label!r} the value {value!r}; it must be 0 or 1.")
-        values[unit] = lookup[meaning(value)]
+    values, of_units = np.full(len(model.labels), -1, np.int8), dict(clamp.items())
+    for variable, units in _categories_named(model, of_units):
+        values[units] = variable.to_units(position_of_value(variable, of_units.pop(variable.name)))
+    columns = dict(zip(model.visible, model.coding or (), strict=False)) if of_units else {}
+    for (label, value), unit in zip(of_units.items(), model.graph.positions(of_units, "clamp"), strict=True):
+        values[unit] = _bit_of(label, value, columns[label][1:] if label in columns else ())
+    if len(model.graph.topology.groups):
+        bounds = model.graph.topology.bounds
+        if groups.are_clashes(values[None], bounds).any():
+            raise InputError("clamp gives a categorical column two values at once; hold one.")
+        values[groups.barred(values[None] > 0, bounds)[0]] = 0
     targets = model.graph.targets
     classes = np.array(targets.units, np.intp)
     if targets.are_exclusive and (values[classes] == 1).any():
@@ -116,3 +124,21 @@ def _clamp_values(model: BoltzmannMachine, clamp: Any) -> np.ndarray:
     implied = values.copy()
     targets.copy_values(implied)
     return np.where(values < 0, implied, values)
+
+
+def _categories_named(model: BoltzmannMachine, names: Mapping[Label, Any]) -> list[tuple[Variable, np.ndarray]]:
+    """Each with its units."""
+    if not names or model.coding is None:
+        return []
+    visible = np.flatnonzero(~model.graph.is_hidden)
+    columns = zip(model.coding.variables, model.coding.spans, strict=True)
+    return [(variable, visible[span]) for variable, span in columns if variable.is_category and variable.name in names]
+
+
+def _bit_of(label: Label, value: Any, own_words: Sequence[Any]) -> int:
+    is_literal = needs_own_letters(own_words)
+    words = {meaning(word, is_literal): bit for bit, word in enumerate(own_words)}
+    lookup = {0.0: 0, NO: 0, 1.0: 1, YES: 1} | {word: bit for word, bit in words.items() if isinstance(word, str)}
+    if meaning(value, is_literal) not in lookup:
+        raise InputError(f"clamp gives unit {label!r} the value {value!r}; it must be 0 or 1.")
+    return lookup[meaning(value, is_literal)]

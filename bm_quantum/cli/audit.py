@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import numpy as np
 
 from bm_quantum.errors import InputError
 from bm_quantum.model.exchange import read_model
-from bm_quantum.model.graph import Label
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research.audit import audit
 from bm_quantum.samplers.sampleset_files import read_sampleset_file
@@ -32,23 +30,21 @@ def _read_samples(path: Path, model: BoltzmannMachine) -> dimod.SampleSet:
         for sampleset in load_reads(path):
             return sampleset.filter(lambda read: read.chain_break_fraction == 0)
         raise InputError(f"{path} holds a job that was never answered; choose another.")
-    try:
-        return _read_table(path, model, model.labels)
-    except InputError as whole_error:
-        if not model.hidden:
-            raise
+    return _read_table(path, model)
+
+
+def _read_table(path: Path, model: BoltzmannMachine) -> dimod.SampleSet:
+    """Of every unit or, failing that, of the visible ones."""
+    from bm_quantum.data.coding import code_for
+    from bm_quantum.data.files import read_table
+    from bm_quantum.data.samples import as_one_table, whole_counts
+
+    table, errors = read_table(path), []
+    for shown in (as_one_table(model), model):
         try:
-            return _read_table(path, model, model.visible)
-        except InputError:
-            raise whole_error from None
-
-
-def _read_table(path: Path, model: BoltzmannMachine, labels: Sequence[Label]) -> dimod.SampleSet:
-    from bm_quantum.data.reading import read_data
-    from bm_quantum.data.writing import columns_of
-
-    units = BoltzmannMachine(np.zeros(len(labels)), {}, labels=labels)
-    rows = read_data(path, model=units.with_parameters(units.parameters, coding=columns_of(model, labels))).to_numpy()
-    if np.isnan(rows).any():
-        raise InputError(f"{path} has gaps, where samples need a value for every unit.")
-    return dimod.SampleSet.from_samples((rows.astype(np.int8), labels), "BINARY", np.zeros(len(rows)))
+            coded = code_for(shown, table)
+            vectors = {"energy": np.zeros(len(coded.rows)), "num_occurrences": whole_counts(coded)}
+            return dimod.SampleSet.from_samples((coded.rows, shown.visible), "BINARY", **vectors)
+        except InputError as error:
+            errors.append(error)
+    raise InputError(f"{path}: {errors[0]}")

@@ -29,6 +29,12 @@ def sampler_options(options: Namespace, model: BoltzmannMachine) -> dict[str, An
     return {name: value for name, value in given.items() if value is not None}
 
 
+def ways_to_read(options: Namespace) -> dict[str, Any]:
+    """The options of `read_data` that every command with a table has."""
+    chosen = {"columns": options.columns, "drop": options.drop, "weights": options.weights}
+    return chosen | {"threshold": dict(options.threshold or ())}
+
+
 def qpu_time(info: dict[str, Any]) -> str:
     """What kind of seconds a result's `qpu_seconds` are."""
     kinds = {"qpu": "QPU time", "simulated-qpu": "simulated QPU time"}

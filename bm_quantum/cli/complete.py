@@ -3,12 +3,16 @@
 import logging
 from argparse import Namespace
 
-import numpy as np
-
-from bm_quantum.cli.common import check_output
+from bm_quantum.cli.common import check_output, ways_to_read
+from bm_quantum.data.cells import spelling
+from bm_quantum.data.coding import code_for
 from bm_quantum.data.reading import read_data
-from bm_quantum.data.writing import check_table_path, in_users_words, write_table
-from bm_quantum.inference.recall import complete
+from bm_quantum.data.samples import chances_of_values, in_users_words, likeliest
+from bm_quantum.data.table import COUNTS
+from bm_quantum.data.writing import check_table_path, write_table
+from bm_quantum.inference.posterior import Precision
+from bm_quantum.inference.recall import filled_in
+from bm_quantum.limits import random_generator
 from bm_quantum.model.exchange import read_model
 
 
@@ -17,11 +21,17 @@ def run(options: Namespace) -> None:
     if options.out is not None:
         check_table_path(options.out)
     model = read_model(options.model)
-    data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=model)
-    precision = {"tolerance": options.tolerance, "effort": options.effort}
-    filled, coding = complete(model, data, seed=options.seed, draw=options.draw, **precision), data.attrs["coding"]
-    if options.draw or options.likeliest:
-        return write_table(in_users_words((filled.to_numpy() > 0.5).view(np.int8), coding), options.out)
-    write_table(filled.round(6), options.out)
-    if words := dict.fromkeys(repr(column.on) for column in coding if column.on != 1):
-        logging.getLogger("bm_quantum").info("Each value is the chance of its column's %s.", " or ".join(words))
+    data = read_data(options.data, model=model, **ways_to_read(options))
+    rows, coding = code_for(model, data).rows, data.attrs["coding"]
+    precision, rng = Precision(options.tolerance, options.effort), random_generator(options.seed)
+    filled = filled_in(model, rows, precision, rng, draw=options.draw)
+    is_in_words = options.draw or options.likeliest
+    table = (
+        in_users_words(likeliest(filled, coding), coding) if is_in_words else chances_of_values(filled, coding).round(6)
+    )
+    if COUNTS in data and COUNTS not in table:
+        table[coding.counts if isinstance(coding.counts, str) else COUNTS] = data[COUNTS].map(spelling)
+    write_table(table, options.out)
+    two_valued = (variable.values[1] for variable in coding.variables if not variable.is_category)
+    if not is_in_words and (words := dict.fromkeys(repr(on) for on in two_valued if on != 1)):
+        logging.getLogger("bm_quantum").info("A two-valued column holds the chance of its %s.", " or ".join(words))

@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
+from bm_quantum.cli.common import ways_to_read
 from bm_quantum.data.coding import code_for
 from bm_quantum.data.reading import find_columns, read_data
 from bm_quantum.inference.accuracy import accuracy, has_answer
@@ -13,7 +14,7 @@ from bm_quantum.model.exchange import read_model
 
 def run(options: Namespace) -> None:
     model = read_model(options.model)
-    data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=model)
+    data = read_data(options.data, model=model, **ways_to_read(options))
     precision = {"seed": options.seed, "tolerance": options.tolerance, "effort": options.effort}
     figures: dict[str, Any] = {}
     has_own_answers = model.targets and has_answer(model.graph, code_for(model, data).rows).any()

@@ -8,8 +8,10 @@ from typing import Any, NoReturn
 from bm_quantum import __version__
 
 _SAMPLERS = "gibbs (the default), tempering, neal, exact, qpu, simulated-qpu, or auto (qpu if one answers, else neal)"
-_MODEL = "a model.npz, a dimod BQM file, or an Ising or QUBO problem as JSON"
-_DATA = "a table of two-valued columns: CSV, TSV, rows of digits, .gz, .npy, .npz, .parquet or .xlsx"
+_MODEL = "a model.npz, a dimod BQM or COO file, a .qubo file, or an Ising or QUBO problem as JSON"
+_DATA = "a table: CSV, TSV, rows of digits, .gz, .npy, .npz, .parquet, .xlsx, .mat or .arff"
+# For a column that --bins names with no number.
+_USUAL_BINS = 5
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,11 +38,26 @@ def _train(command: Any) -> None:
     command.add_argument("--resume", action="store_true", help="go on with the run in DIR, or start if it has none")
     command.add_argument("--overwrite", action="store_true", help="replace the run in DIR")
     _add_seed(command)
-    data = command.add_argument_group("data")
-    data.add_argument("--columns", type=names, metavar="A,B", help="keep these columns (from 0, if there is no header)")
+    data = command.add_argument_group("data (columns are named, or numbered from 0 if there is no header)")
+    data.add_argument("--columns", type=names, metavar="A,B", help="keep only these columns")
+    _add_ways_to_read(data)
+    data.add_argument(
+        "--bins",
+        type=rules_for_bins,
+        action="extend",
+        metavar="RULES",
+        help="make categories of many numbers: 5 for every such column, age=4 for one, or age=30:50 to give the edges",
+    )
+    data.add_argument("--categories", type=names, action="extend", metavar="A,B", help="keep every value of these")
+    data.add_argument(
+        "--one-hot",
+        type=names,
+        action="append",
+        metavar="A,B,C",
+        help="at most one of these columns is on; A:C is a range; repeat it for each group",
+    )
     data.add_argument("--targets", type=names, metavar="A,B", help="train to predict these columns from the others")
     data.add_argument("--validation", metavar="FILE", help="rows that tune the penalty and choose the model")
-    _add_threshold(data)
     machine = command.add_argument_group("machine (by default fully connected, with no hidden units)")
     machine.add_argument(
         "--hidden", type=counts, metavar="N", help="hidden units of a restricted machine; 64,32 is a deep one"
@@ -82,7 +99,7 @@ def _sample(command: Any) -> None:
     )
     command.add_argument("--all-units", action="store_true", help="put hidden units in a table too")
     command.add_argument(
-        "--clamp", action="append", default=[], metavar="NAME=VALUE", help="hold a unit; may be repeated"
+        "--clamp", action="append", default=[], metavar="NAME=VALUE", help="hold a column or unit; may be repeated"
     )
     _add_seed(command)
     sampler = _add_sampler(command)
@@ -93,11 +110,11 @@ def _sample(command: Any) -> None:
 
 
 def _complete(command: Any) -> None:
-    """Fill each gap in a table with the chance that it is on."""
+    """Fill each gap in a table with the chance that it is on, or with that of each category."""
     _add_model_and_data(command)
     command.add_argument("--out", metavar="FILE", help="a table (.csv, .tsv, .npy, .parquet); else CSV is printed")
     fill = command.add_mutually_exclusive_group()
-    fill.add_argument("--likeliest", action="store_true", help="fill in the likelier value, in the table's own words")
+    fill.add_argument("--likeliest", action="store_true", help="fill in the likeliest value, in the table's own words")
     fill.add_argument("--draw", action="store_true", help="fill in a random completion, in the table's own words")
 
 
@@ -162,7 +179,7 @@ def _add_model_and_data(command: Any) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL)
     command.add_argument("data", metavar="DATA", help=_DATA)
     command.add_argument("--columns", type=names, metavar="A,B", help="pick the model's columns, where names cannot")
-    _add_threshold(command)
+    _add_ways_to_read(command)
     _add_seed(command)
     command.add_argument("--tolerance", type=float, default=0.02, metavar="X", help="for each row's answer (0.02)")
     _add_effort(command, default=1.0)
@@ -173,8 +190,16 @@ def _add_effort(command: Any, default: float | None) -> None:
     command.add_argument("--effort", type=float, default=default, metavar="X", help=summary)
 
 
-def _add_threshold(command: Any) -> None:
-    command.add_argument("--threshold", type=float, metavar="X", help="numbers above X are on, and the rest off")
+def _add_ways_to_read(command: Any) -> None:
+    command.add_argument("--drop", type=names, action="extend", metavar="A,B", help="leave these columns out")
+    command.add_argument("--weights", metavar="COLUMN", help="count each row as often as this column says")
+    command.add_argument(
+        "--threshold",
+        type=rules_for_thresholds,
+        action="extend",
+        metavar="RULES",
+        help="numbers above it are on, and the rest off: 127 for the whole table, or age=40,income=2e4",
+    )
 
 
 def _add_seed(command: Any) -> None:
@@ -187,6 +212,25 @@ def _add_json(command: Any) -> None:
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text.replace("\n", " ").replace("\r", " ")]), [])]
+
+
+def rules_for_thresholds(text: str) -> list[tuple[str | None, float]]:
+    """A column's name, or None for the whole table, with its number."""
+    return [(name.strip() or None, float(number)) for name, _, number in (rule.rpartition("=") for rule in names(text))]
+
+
+def rules_for_bins(text: str) -> list[tuple[str | None, int | list[float]]]:
+    """A column's name, or None for every column that needs bins, with their number or their edges."""
+    rules: list[tuple[str | None, int | list[float]]] = []
+    for rule in names(text):
+        name, equals, wanted = rule.rpartition("=")
+        if ":" in wanted:
+            rules.append((name.strip() or None, [float(edge) for edge in wanted.split(":") if edge]))
+        elif equals or wanted.isdigit():
+            rules.append((name.strip() or None, int(wanted)))
+        else:
+            rules.append((rule, _USUAL_BINS))
+    return rules
 
 
 def json_text(text: str) -> Any:

@@ -2,13 +2,16 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from bm_quantum.cli.common import check_output, qpu_time, sampler_options
-from bm_quantum.data.writing import TABLE_SUFFIXES, check_table_path, columns_of, in_users_words, write_table
+from bm_quantum.data.samples import as_one_table, in_users_words, reads_of
+from bm_quantum.data.writing import TABLE_SUFFIXES, check_table_path, write_table
 from bm_quantum.errors import InputError
+from bm_quantum.model.coding import Coding
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.sampleset_files import write_sampleset
@@ -30,9 +33,9 @@ def run(options: Namespace) -> None:
     if out is not None and out.lower().endswith(".json"):
         write_sampleset(sampleset, out)
     else:
-        units = model.labels if options.all_units else model.visible
-        rows = sampleset.record.sample[:, model.graph.positions(units, "units")]
-        write_table(in_users_words(rows, columns_of(model, units)), out)
+        shown = as_one_table(model) if options.all_units else model
+        rows = sampleset.record.sample[:, model.graph.positions(shown.visible, "units")]
+        write_table(in_users_words(rows, Coding(shown.variables)), out)
     logging.getLogger("bm_quantum").info(_summary(options.reads, sampleset.info))
 
 
@@ -59,13 +62,20 @@ def _read_states(path: str, model: BoltzmannMachine) -> tuple[np.ndarray, list[A
     """A table with a column for every unit, as `--all-units` writes it."""
     from bm_quantum.data.reading import read_data
 
-    all_visible = BoltzmannMachine(dict.fromkeys(model.labels, 0.0), {})
-    all_visible = all_visible.with_parameters(all_visible.parameters, coding=columns_of(model, model.labels))
-    return model.as_states(read_data(path, model=all_visible).to_numpy()), list(model.labels)
+    shown = as_one_table(model)
+    return reads_of(shown, read_data(path, model=shown)), list(model.labels)
 
 
 def _clamp(model: BoltzmannMachine, assignments: list[str]) -> dict[Any, str]:
     if malformed := [text for text in assignments if "=" not in text]:
         raise InputError(f"--clamp takes NAME=VALUE, not {malformed[0]!r}.")
-    labels = {str(label): label for label in model.labels} if assignments else {}
-    return {labels.get(name, name): value for name, value in (text.rsplit("=", 1) for text in assignments)}
+    categories = (variable.name for variable in model.variables if variable.is_category)
+    labels = {str(label): label for label in (*model.labels, *categories)} if assignments else {}
+    return {labels.get(name, name): value for name, value in (_parted(text, labels) for text in assignments)}
+
+
+def _parted(text: str, names: Container[str]) -> tuple[str, str]:
+    """Either side may have an equals sign of its own, as a value such as "<=50K" does."""
+    signs = [place for place, letter in enumerate(text) if letter == "="]
+    place = max((place for place in signs if text[:place] in names), default=signs[-1])
+    return text[:place], text[place + 1 :]

@@ -8,15 +8,16 @@ from typing import Any
 import pandas as pd
 
 from bm_quantum.choice import check_sampler_name, choose_sampler, require_annealer
-from bm_quantum.cli.common import qpu_time, sampler_options
-from bm_quantum.data.coding import code_for
+from bm_quantum.cli.common import qpu_time, sampler_options, ways_to_read
+from bm_quantum.data.coding import code_for, code_for_training
 from bm_quantum.data.reading import find_columns, read_data
+from bm_quantum.data.summary import how_it_was_read
 from bm_quantum.data.writing import write_table
 from bm_quantum.errors import InputError
 from bm_quantum.learning import session
 from bm_quantum.learning.fitting import FitResult, fit, with_checked_targets
 from bm_quantum.learning.recipe import Settings, choose_recipe
-from bm_quantum.learning.rows import informative_rows
+from bm_quantum.learning.rows import rows_of
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research.structures import machine_for
@@ -25,10 +26,13 @@ from bm_quantum.research.structures import machine_for
 def run(options: Namespace) -> None:
     check_sampler_name(options.sampler)
     start = options.model and read_model(options.model)
-    data = read_data(options.data, columns=options.columns, threshold=options.threshold, model=start)
+    rules = {"bins": dict(options.bins or ()), "categories": options.categories, "one_hot": options.one_hot}
+    data = read_data(options.data, model=start, **ways_to_read(options), **rules)
     targets = options.targets and find_columns(data, options.targets)
-    model = _machine(data, targets, options, start)
-    model = model.with_parameters(model.parameters, coding=code_for(model, data).coding)
+    model, coded = code_for_training(_machine(data, targets, options, start), data)
+    how_read = how_it_was_read(coded)
+    for heading, columns in how_read.items():
+        print(f"{heading}: {columns}", flush=True)
     validation = options.validation and _read_validation(options, model)
     settings = {
         name: getattr(options, name) for name in ("steps", "l1", "l2", "cd", "search", "submissions", "generative")
@@ -55,7 +59,7 @@ def run(options: Namespace) -> None:
 
     folder, facts = Path(options.out), _facts(result)
     write_table(pd.DataFrame(result.history), folder / session.HISTORY)
-    write_report(folder / session.REPORT, f"Training on {Path(options.data).name}", result, data, facts)
+    write_report(folder / session.REPORT, f"Training on {Path(options.data).name}", result, data, facts | how_read)
     for name, fact in (facts | {"Saved": f"{folder / session.MODEL}, with {session.REPORT}"}).items():
         print(f"{name}: {fact}")
 
@@ -71,7 +75,7 @@ def _machine(
 
 
 def _read_validation(options: Namespace, model: BoltzmannMachine) -> pd.DataFrame:
-    return read_data(options.validation, columns=options.columns, threshold=options.threshold, model=model)
+    return read_data(options.validation, columns=options.columns, threshold=dict(options.threshold or ()), model=model)
 
 
 def _show_plan(
@@ -86,8 +90,8 @@ def _show_plan(
         options.sampler, budget=options.budget, options=sampler_options(options, model), model=model
     )
     annealer = require_annealer(source)
-    rows = informative_rows(code_for(model, data).rows)
-    held_out = None if validation is None else informative_rows(code_for(model, validation).rows)
+    rows = rows_of(code_for(model, data))
+    held_out = None if validation is None else rows_of(code_for(model, validation))
     model = with_checked_targets(model, targets, rows, held_out)
     recipe = choose_recipe(model, rows, held_out, source, settings)
     print(f"Recipe: {recipe}")

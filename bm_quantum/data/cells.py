@@ -1,7 +1,9 @@
 """What one cell of a table means, however it is spelt."""
 
 import math
+import re
 import unicodedata
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -12,23 +14,40 @@ Meaning = float | str | None
 _GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
 YES, NO = "yes", "no"
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), YES) | dict.fromkeys(("false", "f", "no", "n", "off"), NO)
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 NUMBER_PAIRS = ((0.0, 1.0), (-1.0, 1.0), (1.0, 2.0))
 USUAL_VALUES = {None, YES, NO, *(number for pair in NUMBER_PAIRS for number in pair)}
 
 
-def meaning(cell: Any) -> Meaning:
-    """None for a gap, a float for a number, and otherwise a word in lower case."""
+def meaning(cell: Any, is_literal: bool = False) -> Meaning:
+    """None for a gap, a float for a number, and otherwise a word in lower case.
+
+    Words for true or for false all mean the same, unless they are to be taken literally.
+    """
     if isinstance(cell, bool | np.bool_):
         return YES if cell else NO
     if cell is None or isinstance(cell, Real):
         return None if cell is None or math.isnan(cell) else float(cell)
-    word = unicodedata.normalize("NFKC", str(cell)).strip().casefold()
+    word = _word(cell)
     if word in _GAPS:
         return None
     try:
         return meaning(float(word.replace("−", "-").replace(",", ".")))
     except ValueError:
-        return _TRUTHS.get(word, word)
+        return word if is_literal else _TRUTHS.get(word, word)
+
+
+def needs_own_letters(cells: Iterable[Any]) -> bool:
+    """Whether a column must be taken literally, because it has such as both N and F, which are not one word."""
+    truths = {word for word in (_word(cell) for cell in cells if isinstance(cell, str)) if word in _TRUTHS}
+    letters = (word for word in truths if len(word) == 1)
+    return any(_TRUTHS[word] == _TRUTHS[letter] and word[0] != letter for letter in letters for word in truths)
+
+
+def may_be_thousands(cells: Iterable[Any]) -> list[Any]:
+    """The cells such as "15,000", unless some other shows that the column's commas are decimal marks."""
+    with_commas = [cell for cell in cells if isinstance(cell, str) and "," in cell and isinstance(meaning(cell), float)]
+    return with_commas if all(_THOUSANDS.fullmatch(cell.strip()) for cell in with_commas) else []
 
 
 def spelling(cell: Any) -> Any:
@@ -37,3 +56,7 @@ def spelling(cell: Any) -> Any:
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     return bool(cell) if isinstance(cell, bool | np.bool_) else str(cell).strip()
+
+
+def _word(cell: Any) -> str:
+    return unicodedata.normalize("NFKC", str(cell)).strip().casefold()

@@ -1,184 +1,181 @@
-"""Turn a table's values into bits: int8 rows of 0, 1, or −1 for a gap. docs/formats.md states the rules."""
+"""Turn a table into rows over a machine's visible units: int8 of 0, 1, or −1 for a gap."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from bm_quantum.data.cells import NO, NUMBER_PAIRS, YES, Meaning, meaning, spelling
-from bm_quantum.data.table import Factor, Table, as_table
+from bm_quantum.data import thresholds
+from bm_quantum.data.categories import positions_of_values
+from bm_quantum.data.counts import columns_beside_samples
+from bm_quantum.data.deciding import Decisions, decide
+from bm_quantum.data.matching import columns_for, counts_for, match_columns, units_for
+from bm_quantum.data.rules import Rules
+from bm_quantum.data.table import GAP, Table, as_table
+from bm_quantum.data.two_valued import code_two_valued, plain_bits, recoded
 from bm_quantum.errors import InputError
-from bm_quantum.model.graph import Column, Label, index_labels
+from bm_quantum.kernels import groups
+from bm_quantum.limits import MAX_TABLE_CELLS, check_limit
+from bm_quantum.model.coding import Coding, Variable
+from bm_quantum.model.expansion import expanded
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 
-GAP = -1
-_CELLS_PER_PASS = 2**20
+__all__ = ["GAP"]
 
 
-class Coded(NamedTuple):
+@dataclass(frozen=True)
+class Coded:
+    """A table's rows, what they stand for, and how often each occurred if the table says."""
+
     rows: np.ndarray
-    coding: tuple[Column, ...]
+    coding: Coding
+    counts: np.ndarray | None = None
 
 
-class Coding(tuple[Column, ...]):
-    """Kept in a DataFrame's `attrs`, which pandas copies deeply at every operation unless told not to."""
-
-    def __deepcopy__(self, memo: Any) -> Coding:
-        return self
-
-
-def code_for(model: BoltzmannMachine, data: Any) -> Coded:
-    """Code `data` with a column for each of the model's visible units, in their order."""
+def code_for(model: BoltzmannMachine, data: Any, splits: Mapping[Any, float] | None = None) -> Coded:
+    """Code `data` for the model's visible units, in their order. `splits` are thresholds, as in `Rules`."""
     check_model(model)
-    table = as_table(data)
-    table = table.pick(match_columns(model, table))
-    # A frame from `read_data` holds bits, and remembers what they stood for.
-    remembered = {column[0]: Column(*column) for column in getattr(data, "attrs", {}).get("coding", ())}
-    if all(name in remembered for name in table.names) and (rows := _plain_bits(table)) is not None:
-        own = tuple(remembered[name] for name in table.names)
-        return Coded(_recode(rows, own, model.coding, table), model.coding) if model.coding else Coded(rows, own)
-    return code_table(table, model.coding)
+    table = as_table(data).cached()
+    counts = counts_for(model, table)
+    if model.coding and (of_units := units_for(model, table)):
+        return Coded(_possible_rows(of_units, model.coding), model.coding, counts)
+    table = columns_for(model, table)
+    known = model.coding.variables if model.coding else None
+    categories = {index: variable for index, variable in enumerate(known or ()) if variable.is_category}
+    decisions = Decisions(table, categories, _thresholds_for(model, table, splits or {}), [])
+    rows, variables = coded_columns(decisions, known, _remembered(data))
+    return Coded(rows, model.coding or Coding(variables), counts)
 
 
-def match_columns(model: BoltzmannMachine, table: Table) -> Sequence[int]:
-    """The table's column for each visible unit: by name where both have names, otherwise by position."""
-    size, stored = len(model.visible), [column.name for column in model.coding or ()]
-    is_numbered = list(model.visible) == list(range(size)) and stored in ([], list(range(size)))
-    if table.has_header:
-        for names in filter(None, (model.visible, stored)):
-            if None not in (positions := table.find(names)):
-                return [position for position in positions if position is not None]
-        if not is_numbered:
-            absent = names[positions.index(None)]
-            raise InputError(f"The data has no column {absent!r}; the model needs one for each visible unit.")
-    if len(table.names) != size:
-        raise InputError(f"The data has {len(table.names)} columns, but the model has {size} visible units.")
-    return range(size)
+def code_for_training(model: BoltzmannMachine, data: Any) -> tuple[BoltzmannMachine, Coded]:
+    """The model with a coding, and the data in that.
+
+    An untrained model has a unit for each column. A categorical column's then gives way to a group of units, and
+    one for identifiers or counts is left out.
+    """
+    check_model(model)
+    if model.coding is not None or model.network.parameters.any():
+        coded = code_for(model, data)
+        return model.with_parameters(model.parameters, coding=coded.coding), coded
+    whole = as_table(data).cached()
+    counts, vectors = counts_for(model, whole), columns_beside_samples(whole)
+    positions = match_columns(model, whole)
+    units = [unit for unit, index in enumerate(positions) if whole.names[index] not in vectors]
+    decisions = decide(whole.pick([positions[unit] for unit in units]), Rules(), counts, _remembered_categories(data))
+    rows, variables = coded_columns(decisions, None, _remembered(data))
+    units = [unit for index, unit in enumerate(units) if index not in decisions.identifiers]
+
+    coding = _with_the_rest_of_the_table(variables, whole, _remembered(data))
+    if len(units) < len(model.visible) or len(coding) > len(variables):
+        if model.placement is not None:
+            raise InputError("The data has categories or identifiers; give it to native_machine too, as data=...")
+        by_unit = dict(zip(units, variables, strict=True))
+        graph = expanded(model.graph, [by_unit.get(unit) for unit in range(len(model.visible))])
+        model = BoltzmannMachine._assemble(graph, offset=model.offset)
+    return model.with_parameters(model.parameters, coding=coding), Coded(rows, coding, counts)
 
 
-def labels_of_columns(model: BoltzmannMachine, names: Sequence[Label]) -> Sequence[Label]:
-    """`names` themselves, unless they are no labels but do name the columns that the model was trained on."""
-    given = index_labels(names).keys()
-    by_column = {column.name: label for column, label in zip(model.coding or (), model.visible, strict=False)}
-    if given <= set(model.visible) or not given <= by_column.keys():
-        return names
-    return tuple(by_column[name] for name in names)
+def coded_columns(
+    decisions: Decisions, known: Sequence[Variable] | None, remembered: Coding | None = None
+) -> tuple[np.ndarray, list[Variable]]:
+    """The rows, and a variable for each column that is kept.
+
+    Args:
+        known: A model's variables, one for each column.
+        remembered: What the bits of a frame from `read_data` stood for.
+    """
+    table, categories, splits, identifiers = decisions
+    kept = [index for index in range(len(table.names)) if index not in identifiers]
+    if not kept:
+        raise InputError("Every column holds identifiers, so there is nothing to model.")
+    plain = [index for index in kept if index not in categories]
+    variables = dict(categories)
+    if plain:
+        own_splits = [splits.get(index) for index in plain]
+        own_known = known and [known[index] for index in plain]
+        bits, found = _two_valued(thresholds.split(table.pick(plain), own_splits), own_known, remembered)
+        for index, variable, threshold in zip(plain, found, own_splits, strict=True):
+            variables[index] = variable if threshold is None else replace(variable, threshold=threshold)
+    in_order = [variables[index] for index in kept]
+    if not categories:
+        return bits, in_order
+
+    spans = dict(zip(kept, Coding(in_order).spans, strict=True))
+    num_units = sum(variable.width for variable in in_order)
+    check_limit("cells, with one for each value of a category,", table.num_rows * num_units, MAX_TABLE_CELLS)
+    rows = np.empty((table.num_rows, num_units), np.int8)
+    if plain:
+        rows[:, [spans[index].start for index in plain]] = bits
+    for index, variable in categories.items():
+        rows[:, spans[index]] = variable.to_units(positions_of_values(table, index, variable))
+    return rows, in_order
 
 
-def code_table(table: Table, coding: Sequence[Column] | None = None, threshold: float | None = None) -> Coded:
-    """Code by a model's `coding`, or work one out. Numbers above `threshold` are on."""
-    plain = tuple(Column(name, 0, 1) for name in table.names)
-    if threshold is not None and table.numbers is not None:
-        rows = np.where(np.isnan(table.numbers), np.int8(GAP), (table.numbers > threshold).view(np.int8))
-        return Coded(rows, tuple(coding or plain))
-    if (bits := _plain_bits(table)) is not None and not _is_in_ones_and_twos(bits, coding, table):
-        return Coded(bits, tuple(coding or plain))
-
-    factors = [_split(table.column(index), threshold) for index in range(len(table.names))]
-    meanings = [[meaning(cell) for cell in column.cells] for column in factors]
-    pair = _number_pair(meanings)
-    columns, found = np.empty((len(factors), table.num_rows), np.int8), []
-    for index, (column, values) in enumerate(zip(factors, meanings, strict=True)):
-        known = coding[index] if coding else _infer_column(table, index, column, values, pair)
-        lookup = _lookup(known, values, pair)
-        for code in (code for code, value in enumerate(values) if value not in lookup):
-            problem = f"{spelling(column.cells[code])!r} is neither {known.off!r} nor {known.on!r}"
-            raise table.refuse(index, int(np.argmax(column.codes == code)), problem)
-        np.array([*(lookup[value] for value in values), GAP], np.int8).take(column.codes, out=columns[index])
-        found.append(known)
-    return Coded(columns.T, tuple(found))
-
-
-def _plain_bits(table: Table) -> np.ndarray | None:
-    """The rows, if the table is one array of 0, 1 and NaN."""
-    if table.numbers is None:
-        return None
-    rows, stride = np.empty(table.numbers.shape, np.int8), _CELLS_PER_PASS // len(table.names) + 1
-    for start in range(0, len(rows), stride):
-        part = table.numbers[start : start + stride]
-        on, gap = part == 1, part != part
-        if np.count_nonzero(on) + np.count_nonzero(gap) + np.count_nonzero(part == 0) < part.size:
-            return None
-        rows[start : start + stride] = on.view(np.int8) - gap.view(np.int8)
-    return rows
-
-
-def _is_in_ones_and_twos(rows: np.ndarray, coding: Sequence[Column] | None, table: Table) -> bool:
-    """Whether a 1 here means off, as it does where the model was trained on 1 and 2."""
-    doubtful = rows[:, [index for index, column in enumerate(coding or ()) if meaning(column.off) == 1.0]]
-    if (doubtful == 0).any() or not (doubtful == 1).any():
-        return False
-    if table.is_file:
-        return True
-    raise InputError(
-        "The model was trained on columns where 1 is off, and here they hold only 1, which could be off or "
-        "on. Pass True and False, or add a row that holds the other value."
+def _two_valued(
+    table: Table, known: Sequence[Variable] | None, remembered: Coding | None
+) -> tuple[np.ndarray, Sequence[Variable]]:
+    earlier = (
+        {variable.name: variable for variable in remembered.variables if not variable.is_category} if remembered else {}
     )
+    if all(name in earlier for name in table.names) and (rows := _bits_of(table)) is not None:
+        own = [earlier[name] for name in table.names]
+        return (recoded(rows, Coding(own), Coding(known), table), known) if known else (rows, own)
+    rows, columns = code_two_valued(table, Coding(known) if known else None)
+    return rows, known or Coding.of(columns).variables
 
 
-def _split(column: Factor, threshold: float | None) -> Factor:
-    if threshold is None:
-        return column
-    values = zip(column.cells, map(meaning, column.cells), strict=True)
-    cells = [int(value > threshold) if isinstance(value, float) else cell for cell, value in values]
-    return Factor(column.codes, cells)
+def _bits_of(table: Table) -> np.ndarray | None:
+    """The rows, if the table holds nothing but 0, 1 and gaps."""
+    if table.numbers is not None:
+        return plain_bits(table)
+    cells = (cell for index in range(len(table.names)) for cell in table.column(index).cells)
+    return code_two_valued(table)[0] if all(cell in (0, 1) for cell in cells) else None
 
 
-def _number_pair(meanings: list[list[Meaning]]) -> tuple[float, ...]:
-    """The numbers for off and on that fit most columns, which settles what a constant column means."""
-    sets = Counter(frozenset(value for value in values if isinstance(value, float)) for values in meanings)
-    everything = tuple(sorted(frozenset().union(*sets)))
-    pairs = [*NUMBER_PAIRS, everything] if len(everything) == 2 else NUMBER_PAIRS
-    return max(pairs, key=lambda pair: sum(count for numbers, count in sets.items() if numbers <= set(pair)))
+def _remembered_categories(data: Any) -> dict[Any, Variable]:
+    """Those of a frame from `read_data` whose values the user has not changed since."""
+    variables = getattr(_remembered(data), "variables", ())
+    still_there = (own for own in variables if own.is_category and own.name in data.columns)
+    return {
+        own.name: own for own in still_there if tuple(getattr(data[own.name].dtype, "categories", ())) == own.values
+    }
 
 
-def _infer_column(table: Table, index: int, column: Factor, values: list[Meaning], pair: tuple[float, ...]) -> Column:
-    name, cells = table.names[index], dict(zip(values[::-1], column.cells[::-1], strict=True))
-    present = set(values) - {None}
-    for off, on in (pair, (NO, YES)):
-        if present <= {off, on}:
-            return Column(name, spelling(cells.get(off, off)), spelling(cells.get(on, on)))
-    counts: Counter[Any] = Counter()
-    for value, count in zip(values, np.bincount(column.codes + 1, minlength=len(values) + 1)[1:], strict=True):
-        counts[value] += count * (value is not None)
-    usual = [value for value, count in counts.most_common(2) if count]
-    if all(isinstance(value, str) for value in usual):
-        words = [spelling(cells[word]) for word in sorted(usual, key=lambda word: (word == YES, word != NO, word))]
-        return Column(name, words[0], words[1] if len(words) > 1 else None)
-    # Other numbers must each recur, since a lone 2 among 0s and 1s is a slip.
-    is_whole = all(isinstance(value, float) and value.is_integer() and counts[value] > 1 for value in usual)
-    return Column(name, *map(spelling, sorted(usual) if is_whole and len(usual) == 2 else pair))
+def _remembered(data: Any) -> Coding | None:
+    coding = getattr(data, "attrs", {}).get("coding")
+    return Coding.of(coding) if coding else None
 
 
-def _lookup(column: Column, values: Sequence[Meaning], pair: tuple[float, ...]) -> dict[Meaning, int]:
-    """Bits for the values: by the column's own coding, or by a common one if they all follow that."""
-    present, off, on = set(values) - {None}, meaning(column.off), meaning(column.on)
-    if on is None:  # only one word has been seen so far
-        on = next((value for value in values if value not in (off, None) and isinstance(value, str)), None)
-    own = {off: 0, on: 1, None: GAP}
-    common: list[dict[Meaning, int]] = [{NO: 0, YES: 1, None: GAP}, {pair[0]: 0, pair[1]: 1, None: GAP}]
-    is_conventional = (off, on) in (*NUMBER_PAIRS, (NO, YES))
-    if is_conventional and present <= common[1].keys() and pair in NUMBER_PAIRS and (off, on) != (1.0, 2.0):
-        return common[1]
-    bits: dict[Meaning, int] = {0.0: 0, 1.0: 1, None: GAP}
-    options = [own, *common] if is_conventional else [own, common[0], bits]
-    return next((lookup for lookup in options if present <= lookup.keys()), own)
+def _with_the_rest_of_the_table(variables: list[Variable], table: Table, remembered: Coding | None) -> Coding:
+    """With what only `read_data` saw of the user's table, or else with this one's other columns."""
+    if remembered is None:
+        names = {variable.name for variable in variables}
+        return Coding(variables, [name for name in table.names if name not in names and isinstance(name, str | int)])
+    return Coding(variables, remembered.left_out, remembered.counts)
 
 
-def _recode(rows: np.ndarray, own: Sequence[Column], wanted: Sequence[Column], table: Table) -> np.ndarray:
-    """Bits that stand for `own` words, as bits for `wanted` ones."""
-    only_ones = rows.all() and all(column[1:] == (0, 1) for column in own)
-    for index, (mine, theirs) in enumerate(zip(own, wanted, strict=True)):
-        words = [meaning(mine.off), meaning(mine.on)]
-        if words == [0.0, 1.0] and meaning(theirs.off) == 1.0 and only_ones:
-            words = [None, 1.0]  # a file of nothing but 1s was taken for 0s and 1s
-        elif mine[1:] == theirs[1:] or tuple(words) in (*NUMBER_PAIRS, (NO, YES)):
-            continue
-        lookup = _lookup(theirs, words, NUMBER_PAIRS[0])
-        for bit, word in enumerate(words):
-            if word not in lookup and (rows[:, index] == bit).any():
-                problem = f"{mine[1 + bit]!r} is neither {theirs.off!r} nor {theirs.on!r}"
-                raise table.refuse(index, int(np.argmax(rows[:, index] == bit)), problem)
-        rows[:, index] = np.array([*(lookup.get(word, GAP) for word in words), GAP])[rows[:, index]]
+def _thresholds_for(model: BoltzmannMachine, table: Table, given: Mapping[Any, float]) -> dict[int, float]:
+    """Those that are given, or else the model's own unless the table has been split already."""
+    variables = model.variables
+    stored = {index: own.threshold for index, own in enumerate(variables) if own.threshold is not None}
+    if None in given:
+        is_of_bits = [not own.is_category and own.values == (0, 1) for own in variables]
+        chosen = dict.fromkeys(
+            stored or np.flatnonzero(is_of_bits if any(is_of_bits) else [True] * len(variables)).tolist(), given[None]
+        )
+    else:
+        chosen = {} if not stored or thresholds.holds_only_bits(table, list(stored)) else stored
+    named = [name for name in given if name is not None]
+    return chosen | {index: given[name] for index, name in zip(table.positions(named), named, strict=True)}
+
+
+def _possible_rows(table: Table, coding: Coding) -> np.ndarray:
+    """From a table with a column for each unit."""
+    rows, _ = code_two_valued(table)
+    num_gaps = groups.sums((rows.T == GAP).astype(np.int32), coding.bounds).T
+    is_wrong = groups.are_clashes(rows, coding.bounds) | ((num_gaps > 0) & (num_gaps < np.diff(coding.bounds)))
+    for row, number in np.argwhere(is_wrong)[:1].tolist():
+        problem = f"the units of {coding.variables[number].name!r} stand for none of its values"
+        raise table.refuse(coding.bounds[number], row, problem, "Turn at most one on, or leave them all empty")
     return rows

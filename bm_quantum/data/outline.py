@@ -69,7 +69,7 @@ def drop_unnamed(table: Table) -> Table:
 
 
 def _is_index(table: Table, index: int) -> bool:
-    codes, cells = table.column(index)
+    codes, cells, _ = table.column(index)
     if table.has_header:
         return len(cells) > 2 or len(cells) == table.num_rows
     numbers = [meaning(cell) for cell in cells]

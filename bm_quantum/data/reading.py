@@ -1,68 +1,139 @@
-"""Read a table from any of the supported kinds of file."""
+"""`read_data`: from a file or a DataFrame, and the user's rules for its columns, to a table to train on."""
 
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bm_quantum.data.coding import GAP, Coding, code_table, match_columns
+from bm_quantum.data.coding import Coded, code_for, coded_columns
+from bm_quantum.data.counts import columns_beside_samples, counts_at
+from bm_quantum.data.deciding import decide
 from bm_quantum.data.files import read_table
-from bm_quantum.data.table import Table, as_table
+from bm_quantum.data.matching import match_columns
+from bm_quantum.data.rules import Rules
+from bm_quantum.data.table import COUNTS, GAP, Table, as_table
 from bm_quantum.errors import InputError
+from bm_quantum.model.coding import Coding
 from bm_quantum.model.machine import BoltzmannMachine, check_model
-from bm_quantum.storage import PathLike
 
 __all__ = ["read_data"]
 
 
 def read_data(
-    path: PathLike,
+    path: Any,
     *,
     columns: Sequence[Any] | None = None,
-    threshold: float | None = None,
+    drop: Sequence[Any] = (),
+    weights: Any = None,
+    bins: int | Sequence[float] | Mapping[Any, Any] | None = None,
+    threshold: float | Mapping[Any, float] | None = None,
+    categories: Sequence[Any] = (),
+    one_hot: Iterable[Iterable[Any]] | Mapping[Any, Iterable[Any]] = (),
     model: BoltzmannMachine | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, rows of digits (any of them gzipped), .npy, .npz, Parquet or .xlsx.
+    """Read a table, and decide how each of its columns is modelled. docs/tables.md states the rules.
+
+    Columns are given by name or, where there is no header, by position from 0.
 
     Args:
-        columns: The names of the columns to keep, or their positions from 0 in a file without a header.
-        threshold: Numbers above this are on, and the rest off.
+        path: A file of one of the kinds in docs/formats.md, or a DataFrame or an array.
+        columns: Keep only these.
+        drop: Leave these out. Identifiers and row names are left out unasked.
+        weights: The column that says how often each row occurred. One called "num_occurrences" needs no naming.
+        bins: How many equally full bins to make of each column of many numbers, or the edges between them; or
+            `{column: either}`, where the key None stands for the other such columns.
+        threshold: Numbers above this are on, and the rest off; or `{column: number}`.
+        categories: Take each value of these columns as a category, however many there are.
+        one_hot: Groups of two-valued columns of which at most one is on, or `{name: group}`. Each becomes one
+            categorical column.
         model: Keep this model's columns, and code them as its training data was coded.
 
     Returns:
-        A DataFrame of 0, 1 and NaN. `attrs["coding"]` holds each column's own values for off and on.
+        A DataFrame. Two-valued columns hold 0, 1 and NaN, the others are Categoricals in the table's own words, and
+        any counts come last as "num_occurrences". `attrs["coding"]` holds each unit's own values for off and on.
+
+    Raises:
+        InputError: If the file cannot be read, a cell or an option is not valid, or a column is ambiguous.
+        LimitError: If the table is past a stated limit.
     """
-    if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
-        raise InputError(f"threshold must be a finite number, not {threshold!r}.")
-    table = read_table(path)
+    rules = Rules.checked(columns, drop, weights, categories, bins, threshold, one_hot)
+    is_file = isinstance(path, str) or hasattr(path, "__fspath__")
+    table = (read_table(path) if is_file else as_table(path)).cached()
     try:
-        if columns is not None:
-            table = table.pick(_positions(table, [columns] if isinstance(columns, str) else list(columns)))
-        if model is not None:
-            check_model(model)
-            table = table.pick(match_columns(model, table))
-        table.find(table.names)
-        rows, coding = code_table(table, model.coding if model else None, threshold)
+        coded = _code_afresh(table, rules) if model is None else _code_as_before(table, rules, model)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    names = list(table.names if table.has_header else range(len(coding)))
-    values = rows.astype(np.float32)
-    values[rows == GAP] = np.nan
-    frame = pd.DataFrame(values, columns=pd.Index(names, tupleize_cols=False), copy=False)
-    frame.attrs["coding"] = Coding(column._replace(name=name) for column, name in zip(coding, names, strict=True))
+        raise (type(error)(f"{path}: {error}") if is_file else error) from None
+    frame = frame_of(coded)
+    if hasattr(path, "iloc") and len(path) == len(frame):
+        frame.index = path.index
+    return frame
+
+
+def frame_of(coded: Coded) -> pd.DataFrame:
+    """In the form that `read_data` returns."""
+    rows, coding = coded.rows, coded.coding
+    bits = rows[:, coding.bounds[:-1]] if coding.has_categories else rows
+    values = bits.astype(np.float32)
+    values[bits == GAP] = np.nan
+    frame = pd.DataFrame(values, copy=False)
+    for index, (variable, span) in enumerate(zip(coding.variables, coding.spans, strict=True)):
+        if variable.is_category:
+            frame[index] = pd.Categorical.from_codes(variable.from_units(rows[:, span]), list(variable.values))
+    frame.columns = pd.Index([variable.name for variable in coding.variables], tupleize_cols=False)
+    if coded.counts is not None:
+        frame = pd.concat([frame, pd.Series(coded.counts, name=COUNTS)], axis=1)
+    frame.attrs["coding"] = coding
     return frame
 
 
 def find_columns(frame: pd.DataFrame, names: Sequence[Any]) -> list[Any]:
     """The labels of the columns of a frame from `read_data` that a user has named, as its `columns` are named."""
-    return list(frame.columns[_positions(as_table(frame[:1]), list(names))])
+    return list(frame.columns[as_table(frame[:1]).positions(list(names))])
 
 
-def _positions(table: Table, columns: list[Any]) -> list[int]:
-    positions = table.find(columns)
-    if None in positions:
-        known = ", ".join(map(repr, table.names[:8]))
-        raise InputError(f"There is no column {columns[positions.index(None)]!r}; the columns begin {known}.")
-    return [position for position in positions if position is not None]
+def _code_afresh(whole: Table, rules: Rules) -> Coded:
+    table, counts, counts_name = _chosen_columns(whole, rules)
+    vectors = columns_beside_samples(whole) if rules.columns is None else []
+    table = table.pick([index for index, name in enumerate(table.names) if name not in vectors])
+    table.find(table.names)  # refuses two of one name
+    rows, variables = coded_columns(decide(table, rules, counts, {}), None)
+    if rules.columns is not None and not whole.has_header and not rules.one_hot:
+        return Coded(rows, Coding(replace(own, name=index) for index, own in enumerate(variables)), counts)
+    modelled = {name for variable in variables for name in variable.sources}
+    return Coded(rows, Coding(variables, [name for name in whole.names if name not in modelled], counts_name), counts)
+
+
+def _code_as_before(whole: Table, rules: Rules, model: BoltzmannMachine) -> Coded:
+    check_model(model)
+    if rules.bins or rules.categories or rules.one_hot:
+        raise InputError("The model has its own way to read each column; leave out bins, categories and one_hot.")
+    table, counts, _ = _chosen_columns(whole, rules)
+    coded = code_for(model, table, rules.thresholds)
+    counts = coded.counts if counts is None else counts
+    if coded.coding.has_categories:
+        return replace(coded, counts=counts)
+    # The frame has the table's own names, though they may have been matched by position.
+    names = (
+        [table.names[index] for index in match_columns(model, table)] if table.has_header else range(len(coded.coding))
+    )
+    if not table.has_header and coded.coding.left_out:
+        names = [variable.name for variable in coded.coding.variables]
+    variables = (replace(own, name=name) for own, name in zip(coded.coding.variables, names, strict=True))
+    return Coded(coded.rows, Coding(variables, coded.coding.left_out, coded.coding.counts), counts)
+
+
+def _chosen_columns(table: Table, rules: Rules) -> tuple[Table, np.ndarray | None, Any]:
+    """The columns that the user keeps; and each row's count with the name of their column, if there is one."""
+    kept = list(range(len(table.names))) if rules.columns is None else table.positions(rules.columns)
+    dropped = table.positions(rules.drop)
+    weights = COUNTS if rules.weights is None and columns_beside_samples(table) else rules.weights
+    counts = name = None
+    if weights is not None and (index := table.positions([weights])[0]) not in dropped:
+        counts, name = counts_at(table, index), table.names[index]
+        dropped.append(index)
+    kept = [index for index in kept if index not in dropped]
+    if not kept:
+        raise InputError("No column is left to model; drop fewer.")
+    return table.pick(kept), counts, name

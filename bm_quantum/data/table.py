@@ -1,20 +1,35 @@
 """A table before its values are coded as bits."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bm_quantum.data.bins import are_bins
+from bm_quantum.data.cells import may_be_thousands, meaning
 from bm_quantum.errors import InputError
 from bm_quantum.limits import MAX_TABLE_CELLS, check_limit
 
+GAP = -1
+COUNTS = "num_occurrences"
+_REMEDY = (
+    "Correct it, pick other columns (--drop or --columns), say how to read numbers (--bins, --threshold or --weights), "
+    "or keep each value (--categories); in Python, read_data has the same options"
+)
+
 
 class Factor(NamedTuple):
-    """A column whose row r holds `cells[codes[r]]`. A code of −1 is a gap."""
+    """A column whose row r holds `cells[codes[r]]`. A code of −1 is a gap.
+
+    Attributes:
+        is_declared: The cells are a Categorical's, so they are in order, and some may be in no row.
+    """
 
     codes: np.ndarray
     cells: Sequence[Any]
+    is_declared: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,28 @@ class Table:
             raise InputError("The data has no rows of values; give at least one.")
         check_limit("cells", self.num_rows * len(self.names), MAX_TABLE_CELLS)
 
+    @staticmethod
+    def joined(columns: Sequence[Table]) -> Table:
+        """From tables of one column each."""
+        names = [table.names[0] for table in columns]
+        return replace(columns[0], names=names, column=lambda index: columns[index].column(0), numbers=None)
+
+    def with_one_column(self, name: Any, column: Factor) -> Table:
+        return replace(self, names=[name], column=lambda _: column, numbers=None)
+
+    def cached(self) -> Table:
+        """The same table, which factors each column once. An array of numbers may be too large for that."""
+        return self if self.numbers is not None else replace(self, column=functools.cache(self.column))
+
+    def numbers_of(self, index: int) -> np.ndarray:
+        """The number in each of a column's distinct cells, or NaN."""
+        codes, cells, _ = self.column(index)
+        for cell in may_be_thousands(cells)[:1]:
+            row = int(np.argmax(codes == cells.index(cell)))
+            problem = f"the comma in {cell!r} could mark thousands or decimals"
+            raise self.refuse(index, row, problem, "Save the column with no commas")
+        return np.array([value if isinstance(value, float) else np.nan for value in map(meaning, cells)])
+
     def pick(self, positions: Sequence[int]) -> Table:
         if list(positions) == list(range(len(self.names))):
             return self
@@ -60,19 +97,26 @@ class Table:
                 raise InputError(f"Two columns are named {name!r}; rename one.")
         return found
 
-    def refuse(self, column: int, row: int, problem: str) -> InputError:
-        name = self.names[column]
-        where = f"column {column + 1}" if self.is_file and not self.has_header else f"column {name!r}"
-        return InputError(
-            f"{self.locate(row).capitalize()}, {where}: {problem}. Correct it, pick other columns "
-            "(--columns, or columns= in read_data), or split numbers at a --threshold (threshold=)."
-        )
+    def positions(self, names: Sequence[Any]) -> list[int]:
+        """As `find`, where each must be there."""
+        found = self.find(names) if len(names) else []
+        if None in found:
+            known = ", ".join(map(repr, self.names[:8]))
+            raise InputError(f"There is no column {names[found.index(None)]!r}; the columns begin {known}.")
+        return [position for position in found if position is not None]
+
+    def refuse(self, column: int, row: int, problem: str, remedy: str = _REMEDY) -> InputError:
+        """A column with no header is named by its position from 0, as the options take it."""
+        where = f"column {self.names[column]!r}" + ("" if self.has_header else " (counting from 0)")
+        return InputError(f"{self.locate(row).capitalize()}, {where}: {problem}. {remedy}.")
 
 
 def as_table(data: Any) -> Table:
-    """Wrap a DataFrame, an array, nested lists or a sparse matrix. A vector is one row."""
+    """Wrap a DataFrame, an array, nested lists, a sparse matrix or a SampleSet. A vector is one row."""
     if isinstance(data, Table):
         return data
+    if hasattr(data, "to_pandas_dataframe"):
+        data = _frame_of_samples(data)
     if hasattr(data, "to_frame"):
         data = data.to_frame().T
     if hasattr(data, "iloc"):
@@ -98,6 +142,8 @@ def as_table(data: Any) -> Table:
 def factor(values: Any) -> Factor:
     import pandas as pd
 
+    if isinstance(values.dtype, pd.CategoricalDtype) and _has_own_categories(values.dtype):
+        return Factor(np.asarray(values.array.codes, np.int32), list(values.dtype.categories), is_declared=True)
     if isinstance(values, np.ndarray):
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
     try:
@@ -105,6 +151,18 @@ def factor(values: Any) -> Factor:
     except TypeError:
         raise InputError("Each cell of the data must be one number or word.") from None
     return Factor(codes, list(cells))
+
+
+def _has_own_categories(dtype: Any) -> bool:
+    """Two words are read like any others, since a Categorical's order seldom says which is on."""
+    return len(dtype.categories) > 2 or (len(dtype.categories) == 2 and are_bins(list(map(str, dtype.categories))))
+
+
+def _frame_of_samples(sampleset: Any) -> Any:
+    import pandas as pd
+
+    frame = pd.DataFrame(sampleset.record.sample > 0, columns=pd.Index(sampleset.variables, tupleize_cols=False))
+    return pd.concat([frame.astype(np.int8), pd.Series(sampleset.record.num_occurrences, name=COUNTS)], axis=1)
 
 
 def _from_frame(frame: Any) -> Table:

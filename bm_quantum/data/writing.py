@@ -12,8 +12,6 @@ import pandas as pd
 import pyarrow.csv
 
 from bm_quantum.errors import InputError
-from bm_quantum.model.graph import Column, Label
-from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.storage import PathLike, atomic_write
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".npy", ".parquet")
@@ -22,22 +20,6 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".npy", ".parquet")
 def inert(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
-
-
-def in_users_words(rows: np.ndarray, coding: Sequence[Column]) -> pd.DataFrame:
-    """A frame of bits, with each column's own name and values."""
-    if all(column[1:] == (0, 1) for column in coding):
-        frame = pd.DataFrame(rows.astype(np.int8, copy=False), copy=False)
-    else:
-        words = ([column.off, f"not {column.off}" if column.on is None else column.on] for column in coding)
-        frame = pd.DataFrame({index: np.array(pair)[rows[:, index].astype(int)] for index, pair in enumerate(words)})
-    return frame.set_axis(pd.Index([column.name for column in coding], tupleize_cols=False), axis=1)
-
-
-def columns_of(model: BoltzmannMachine, units: Sequence[Label]) -> list[Column]:
-    """How each unit appears in a table."""
-    coded = dict(zip(model.visible, model.coding or (), strict=False))
-    return [coded.get(unit, Column(unit, 0, 1)) for unit in units]
 
 
 def check_table_path(path: PathLike, suffixes: Sequence[str] = TABLE_SUFFIXES) -> None:

@@ -4,14 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from bm_quantum.diagnostics.temperature import Temperature, global_temperature
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import gibbs
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.kernels.network import Network
-from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.enumeration import enumeration_of
 
 _WORK_OF_A_QUICK_FIT = 2e6
 # Some hundredths of a second, which is little beside the job whose reads it measures.
@@ -42,13 +41,6 @@ def distinct_rows(rows: np.ndarray, counts: np.ndarray | None = None) -> tuple[n
     positions = np.empty(groups.max() + 1, np.intp)
     positions[groups] = np.arange(len(groups))
     return positions, np.bincount(groups, counts)
-
-
-def state_chances(network: Network) -> np.ndarray:
-    """p of every state of a small network, where unit i is bit i of the state's number."""
-    numbers = np.arange(2**network.num_units)
-    states = bits.pack(numbers[:, None] >> np.arange(network.num_units) & 1)
-    return softmax(-gibbs.energies(network, states)[: len(numbers)])
 
 
 def moment_error(moments: np.ndarray, reference: np.ndarray, num_reads: float) -> tuple[float, float]:
@@ -95,7 +87,7 @@ class _Pair:
     ) -> None:
         affordable = work / target.topology.sweep_work / _SWEEPS_TO_RELAX
         self.reads = states[: int(np.clip(affordable, 2, _MOST_QUICK_BLOCKS))]
-        self.num_reads, enumeration = min(num_reads, len(self.reads) * LANES), Enumeration(target)
+        self.num_reads, enumeration = min(num_reads, len(self.reads) * LANES), enumeration_of(target)
         self.is_exact = enumeration.work <= work
         if self.is_exact:
             self.draws, self.num_draws = enumeration.draw(_MOST_QUICK_BLOCKS, rng), _MOST_QUICK_BLOCKS * LANES

@@ -9,7 +9,14 @@ import scipy.sparse
 from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit, softmax
 
-from bm_quantum.diagnostics.temperature import FEWEST_EXCITATIONS, FEWEST_SUPPORTING_DRAWS, Temperature, global_stderr
+from bm_quantum.diagnostics.temperature import (
+    FEWEST_EXCITATIONS,
+    FEWEST_SUPPORTING_DRAWS,
+    Temperature,
+    global_stderr,
+    typical_cost,
+)
+from bm_quantum.kernels import groups
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.annealing import effective_share
 
@@ -36,6 +43,7 @@ class Marginal:
         self._link_owners = scipy.sparse.csr_array(
             (np.ones(count), (np.arange(count), self._links.row)), (count, len(read))
         )
+        self._bounds = groups.bounds_of(topology.groups_among(read), len(read))
         self.flip_work = self._links.nnz + len(read)
 
     def free_energies(self, rows: np.ndarray, beta: float) -> np.ndarray:
@@ -49,7 +57,8 @@ class Marginal:
         gaps = beta * self._terms(rows)[1]
         moved = gaps[:, links.col] + beta * changes[:, links.row] * links.data
         unread_gain = np.logaddexp(0, moved) - np.logaddexp(0, gaps)[:, links.col]
-        return -beta * changes * (self._biases + rows @ self._among_read) - unread_gain @ self._link_owners
+        costs = -beta * changes * (self._biases + rows @ self._among_read) - unread_gain @ self._link_owners
+        return np.where(groups.barred(rows, self._bounds), np.inf, costs)
 
     def local_temperature(self, rows: np.ndarray, counts: np.ndarray) -> Temperature:
         """Maximise the marginal's pseudo-likelihood, with a sandwich error that treats rows as independent."""
@@ -61,8 +70,8 @@ class Marginal:
         def loss(beta: float) -> float:
             return float(counts @ row_losses(beta))
 
-        typical_cost = float(np.abs(self.flip_costs(rows, 1.0)).mean())
-        if typical_cost < 1e-9 or (rough := _downhill(loss, 1 / typical_cost)) is None:
+        scale = typical_cost(self.flip_costs(rows, 1.0))
+        if scale < 1e-9 or (rough := _downhill(loss, 1 / scale)) is None:
             return Temperature()
         beta = float(minimize_scalar(loss, bounds=(rough / 2, 2 * rough), options={"xatol": 1e-4 * rough}).x)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits, gibbs, groups
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.annealing import effective_share
 
@@ -26,9 +26,17 @@ class Temperature(NamedTuple):
 
 
 def flip_costs(network: Network, states: np.ndarray, num_rows: int) -> np.ndarray:
-    """The rise in energy from flipping each unit of each row, shaped (units, rows)."""
+    """The rise in energy from flipping each unit of each row, shaped (units, rows). It is infinite if barred."""
     gaps = gibbs.fields(network, states, np.arange(network.num_units))[:, :num_rows]
-    return gaps * (2 * bits.unpack(states, num_rows).T - 1)
+    costs = gaps * (2 * bits.unpack(states, num_rows).T - 1)
+    if len(network.topology.groups):
+        costs[bits.unpack(groups.barred(states, network.topology.bounds), num_rows).T > 0] = np.inf
+    return costs
+
+
+def typical_cost(costs: np.ndarray) -> float:
+    """The mean size of the flips that are possible."""
+    return float(np.abs(costs).mean(where=np.isfinite(costs))) if costs.size else 0.0
 
 
 def local_temperature(costs: np.ndarray, counts: np.ndarray | None = None, *, robust: bool = False) -> Temperature:
@@ -41,8 +49,7 @@ def local_temperature(costs: np.ndarray, counts: np.ndarray | None = None, *, ro
             of a cost does not depend on the unit's own value, so this adds no bias.
     """
     counts = np.ones(costs.shape[1]) if counts is None else counts
-    scale = float(np.abs(costs).mean()) if costs.size else 0.0
-    costs = np.where(np.abs(costs) > 1e-5 * scale, costs, 0)
+    costs = np.where((np.abs(costs) > 1e-5 * typical_cost(costs)) & np.isfinite(costs), costs, 0)
     if min((costs < 0).sum(axis=0) @ counts, (costs > 0).sum(axis=0) @ counts) < FEWEST_EXCITATIONS:
         return Temperature()
     estimate = _maximise(costs, counts, 0.0)

@@ -27,6 +27,7 @@ from bm_quantum.hardware.submission import GraphChanged, Submitter
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
+from bm_quantum.model.constraints import mended, without_groups
 from bm_quantum.model.conversions import from_bqm, placement_of, to_spins
 from bm_quantum.samplers.local import Capabilities
 from bm_quantum.samplers.samplesets import Draws, make_sampleset, read_states
@@ -193,13 +194,13 @@ class Annealer(dimod.Sampler):
         with self._lock, self._own_folder(), self._submitter.ledger.tally() as tally:
             self._despite_graph_changes(lambda: request.fulfil(rng))
             diagnostics = request.diagnostics(rng)
-        rows, mended = request.rows(rng, exactly=top_up)
-        states, seconds = bits.pack(rows), tally.spent
+        rows, num_mended = request.rows(rng, exactly=top_up)
+        states, seconds = bits.pack(mended(network, rows, rng)), tally.spent
         info = {
             "sampler": self.name,
             "simulated": bool(self.device.properties.get("simulated")) or self.capabilities.is_control,
             **diagnostics,
-            "mended_reads": mended,
+            "mended_reads": num_mended,
             "fit": quick_fit(network, states, len(rows), rng),
             "problem_ids": [job.problem_id for job in tally.entries if job.problem_id],
             "qpu_seconds": seconds,
@@ -250,7 +251,7 @@ class Annealer(dimod.Sampler):
         rng = random_generator(seed)
         with self._lock, self._own_folder():
             beta = self._despite_graph_changes(lambda: request.thermometer(rng)).beta
-            largest = self._station.largest_scale(request.layout, network)
+            largest = self._station.largest_scale(request.layout, request.programmed)
         return _SPARE_RANGE * beta * largest, _SPARE_RANGE * beta * 4 * self.device.largest_j
 
     def recording(self, folder: PathLike | None) -> AbstractContextManager[Tally]:
@@ -296,7 +297,7 @@ class Annealer(dimod.Sampler):
         if is_reverse_anneal(parameters) != (initial_states is not None):
             raise InputError("A reverse anneal needs both initial_states and an anneal_schedule that starts at s = 1.")
         if parameters.get("fast_anneal"):
-            _refuse_biases(network, labels)
+            _refuse_biases(without_groups(network), labels)
         reads = check_reads(num_reads, network.num_units)
         task = (self._station, network, labels, placement, reads, parameters, top_up)
         if initial_states is None:

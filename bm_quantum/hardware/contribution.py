@@ -13,6 +13,7 @@ from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.progress import Progress
+from bm_quantum.samplers.chains import coin_flips
 from bm_quantum.samplers.modes import Hints, find_modes
 from bm_quantum.samplers.precision import worth_beside
 from bm_quantum.samplers.runner import Runner, sweep_time
@@ -32,10 +33,10 @@ def contribution(network: Network, reads: np.ndarray, draws: Draws, rng: np.rand
     affordable = _WORK_OF_A_TREATMENT / (_NUM_BLOCKS * sweep_time(network))
     most_sweeps = 2 ** int(math.log2(np.clip(affordable, _FEWEST_SWEEPS_TRIED, _MOST_SWEEPS_TRIED)))
     reads = reads[:_NUM_BLOCKS]
-    coin_flips = bits.random_states(len(reads), network.num_units, rng)
+    control = coin_flips(network, len(reads), rng)
     return {
         "sweeps_from_reads": _sweeps_needed(network, reads, draws, most_sweeps, rng),
-        "sweeps_from_coin_flips": _sweeps_needed(network, coin_flips, draws, most_sweeps, rng),
+        "sweeps_from_coin_flips": _sweeps_needed(network, control, draws, most_sweeps, rng),
         "most_sweeps": most_sweeps,
     }
 

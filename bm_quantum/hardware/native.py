@@ -29,6 +29,7 @@ class Brief:
         qubits_of_a_target: None leaves it to be chosen, or to the `given` qubits.
         given: The qubits that the user has chosen for some columns, as positions on the device.
         rows: Coded data, if the placement is to follow it.
+        groups: Those of the visible units, as in `Topology`.
     """
 
     num_visible: int
@@ -37,6 +38,7 @@ class Brief:
     qubits_of_a_target: int | None
     given: dict[int, list[int]]
     rows: np.ndarray | None
+    groups: np.ndarray
 
 
 def native_order(device: Device, size: int, first: Sequence[int] = ()) -> np.ndarray:
@@ -81,6 +83,7 @@ def native_graph(device: Device, names: Sequence[Label] | None, brief: Brief) ->
         labels = [*names, *(unused_label(f"q{qubit}", taken) for qubit in qubits[len(names) :])]
 
     topology, _ = canonical_links(len(order), *device.adjacency[order][:, order].nonzero())
+    topology, _ = topology.with_groups(brief.groups)
     label_at = dict(zip(order.tolist(), labels, strict=True))
     copies = {label_at[own[0]]: [label_at[qubit] for qubit in own[1:]] for own in seats if len(own) > 1}
     graph = Graph(labels, labels[len(visible) :], topology).placed(qubits, copies)

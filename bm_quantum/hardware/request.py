@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bm_quantum.diagnostics.temperature import Temperature
 from bm_quantum.errors import HardwareError
 from bm_quantum.hardware.costs import Quote, split_into_jobs
 from bm_quantum.hardware.layout import Layout
+from bm_quantum.hardware.penalty import as_programmed
 from bm_quantum.hardware.station import Batch, Job, Station
 from bm_quantum.hardware.thermometer import Thermometer
 from bm_quantum.kernels.network import Network
@@ -30,7 +32,7 @@ class Request:
 
     Attributes:
         placement: Each unit's qubit, if the model has its own.
-        top_up: Pay for more reads in place of those with broken chains, until there are `num_reads`.
+        top_up: Pay for more reads in place of those that are broken or impossible, until there are `num_reads`.
         may_shrink: The caller can correct reads of a model that had to be scaled down to fit the device.
     """
 
@@ -45,9 +47,14 @@ class Request:
     batches: list[Batch] = field(default_factory=list)
     heat: float = 1.0
 
+    @cached_property
+    def programmed(self) -> Network:
+        """What the device is given, which has penalties in place of groups."""
+        return as_programmed(self.network, self.station.submitter.device, self.placement)
+
     @property
     def layout(self) -> Layout:
-        return self.station.layout(self.network.topology, self.labels, self.placement)
+        return self.station.layout(self.programmed.topology, self.labels, self.placement)
 
     @property
     def calibrated_parameters(self) -> dict[str, Any]:
@@ -78,7 +85,7 @@ class Request:
         def job(reads: int, parameters: dict[str, Any], purpose: str) -> Job:
             scale = self._scale(layout, thermometer.beta)
             self.heat = min(1.0, scale * thermometer.beta)
-            return Job(layout, self.network, self.labels, scale, reads, parameters, purpose)
+            return Job(layout, self.programmed, self.labels, scale, reads, parameters, purpose, self.network.topology)
 
         for reads in pilot:
             self.station.run(job(reads, calibrated, "pilot"), rng)
@@ -91,17 +98,17 @@ class Request:
                 self._run_for_reads(job(reads, self.parameters, "reads"), rng)
 
     def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
-        """The rows in random order, and how many of them had a broken chain mended."""
-        rows, broken = self._all_rows()
+        """The rows in random order, and how many of them were not intact, and must be mended."""
+        rows, is_intact = self._all_rows()
         order = rng.permutation(len(rows))
-        intact = order[broken[order] == 0]
+        intact = order[is_intact[order]]
         if len(intact) < _LEAST_INTACT_SHARE * len(rows):
             chosen = order[: self.num_reads]
         elif len(intact) >= self.num_reads or not exactly:
             chosen = intact[: self.num_reads]
         else:
-            chosen = rng.permutation(np.concatenate([intact, order[broken[order] > 0]])[: self.num_reads])
-        return rows.take(chosen, axis=0), int(np.count_nonzero(broken[chosen]))
+            chosen = rng.permutation(np.concatenate([intact, order[~is_intact[order]]])[: self.num_reads])
+        return rows.take(chosen, axis=0), int(np.count_nonzero(~is_intact[chosen]))
 
     def diagnostics(self, rng: np.random.Generator) -> dict[str, Any]:
         """Of all the raw reads. `beta` is theirs for the model as given, so 1 is right."""
@@ -121,6 +128,7 @@ class Request:
             "device_beta_stderr": thermometer.stderr,
             "chain_break_fraction": float(broken.mean()),
             "broken_read_fraction": float(np.mean(broken > 0)),
+            "impossible_read_fraction": float(np.concatenate([batch.is_impossible for batch in self.batches]).mean()),
             "chain_strength": self.station.strength(layout),
             "copies": layout.copies,
             "longest_chain": int(layout.lengths.max()),
@@ -134,12 +142,12 @@ class Request:
         self.batches.append(self.station.run(job, rng))
 
     def _all_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those bought so far, and the share of each one's chains that broke."""
+        """Those bought so far, and whether each is possible and has no broken chain."""
         rows = [np.zeros((0, self.network.num_units), np.int8), *(batch.rows for batch in self.batches)]
-        return np.concatenate(rows), np.concatenate([np.zeros(0), *(batch.broken for batch in self.batches)])
+        return np.concatenate(rows), np.concatenate([np.zeros(0, bool), *(batch.is_intact for batch in self.batches)])
 
     def _scale(self, layout: Layout, beta: float) -> float:
-        largest = self.station.largest_scale(layout, self.network)
+        largest = self.station.largest_scale(layout, self.programmed)
         if largest * beta < 1 and not self.may_shrink:
             raise HardwareError(
                 f"The model is at least {1 / (largest * beta):.3g} times too strong for the ranges of "
@@ -150,7 +158,7 @@ class Request:
 
     def _pilot(self, layout: Layout) -> tuple[int, ...]:
         """One job measures the temperature and breaks of this very model, which a probe can miss by a third."""
-        if not self.top_up or self.station.has_measured(layout, self.network, self.calibrated_parameters):
+        if not self.top_up or self.station.has_measured(layout, self.programmed, self.calibrated_parameters):
             return ()
         rows = min(_MOST_PILOT_ROWS, self.num_reads / 5)
         reads = max(_FEWEST_PILOT_READS, math.ceil(rows / layout.copies))
@@ -158,14 +166,15 @@ class Request:
 
     def _jobs(self, layout: Layout) -> tuple[int, ...]:
         num_rows = sum(len(batch.rows) for batch in self.batches)
-        num_intact = sum(int((batch.broken == 0).sum()) for batch in self.batches)
+        num_intact = sum(int(batch.is_intact.sum()) for batch in self.batches)
         missing = self._rows_to_buy(layout, self.num_reads - num_rows, self.num_reads - num_intact)
         return split_into_jobs(layout, math.ceil(missing / layout.copies), self.parameters) if missing > 0 else ()
 
     def _rows_to_buy(self, layout: Layout, missing: int, missing_intact: int) -> float:
         share = self.station.intact_share(layout, self.parameters)
         share = _EXPECTED_INTACT_SHARE if share is None else share
-        if not self.top_up or layout.lengths.max() == 1 or share < _LEAST_INTACT_SHARE:
+        may_have_flaws = layout.lengths.max() > 1 or len(self.network.topology.groups)
+        if not self.top_up or not may_have_flaws or share < _LEAST_INTACT_SHARE:
             return missing
         # A few spare reads cost far less than another programming.
         wanted = max(0, missing_intact)

@@ -35,14 +35,14 @@ class ReverseRequest(Request):
 
     def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
         """Row k is from start k, counting round and round, unless some start has too few."""
-        rows, broken = self._all_rows()
+        rows, is_intact = self._all_rows()
         origins = self._all_origins()
         # Each start gives its intact rows first.
-        order = np.lexsort((rng.random(len(rows)), broken > 0, origins))
+        order = np.lexsort((rng.random(len(rows)), ~is_intact, origins))
         turns = np.arange(len(rows)) - np.searchsorted(origins[order], origins[order])
         chosen = order[np.argsort(turns, kind="stable")][: self.num_reads]
         self.origins = origins[chosen]
-        return rows[chosen], int(np.count_nonzero(broken[chosen]))
+        return rows[chosen], int(np.count_nonzero(~is_intact[chosen]))
 
     def _run_for_reads(self, job: Job, rng: np.random.Generator) -> None:
         copies = job.layout.copies
@@ -54,10 +54,10 @@ class ReverseRequest(Request):
     def _jobs(self, layout: Layout) -> tuple[int, ...]:
         """Whole passes over the starts, with enough reads for the start that is shortest of them."""
         wanted = math.ceil(self.num_reads / len(self.starts))
-        _, broken = self._all_rows()
+        _, is_intact = self._all_rows()
         origins = self._all_origins()
         fewest, fewest_intact = (
-            int(np.bincount(own, minlength=len(self.starts)).min()) for own in (origins, origins[broken == 0])
+            int(np.bincount(own, minlength=len(self.starts)).min()) for own in (origins, origins[is_intact])
         )
         missing = self._rows_to_buy(layout, wanted - fewest, wanted - fewest_intact)
         # One start's chains may keep breaking, and every further try costs a whole pass.

@@ -23,6 +23,7 @@ from bm_quantum.hardware.submission import Submitter
 from bm_quantum.hardware.thermometer import Reading, Thermometer, clear_beta, coupling_strength
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network, Topology
+from bm_quantum.model.constraints import are_impossible
 from bm_quantum.model.conversions import bqm_from_vectors, to_spins
 from bm_quantum.model.graph import Label
 
@@ -37,6 +38,7 @@ class Job(NamedTuple):
     """`num_reads` reads of `scale` times the network. `purpose` is "probe", "pilot" or "reads".
 
     Attributes:
+        grouped: The model's own topology, if `network` has penalties in place of its groups.
         starts: For a reverse anneal, a 0/1 row for each copy.
     """
 
@@ -47,16 +49,27 @@ class Job(NamedTuple):
     num_reads: int
     parameters: dict[str, Any]
     purpose: str
+    grouped: Topology | None = None
     starts: np.ndarray | None = None
 
 
 class Batch(NamedTuple):
-    """One job's rows. `measured` is the device's own β, and the model was multiplied by `scale`."""
+    """One job's rows. `measured` is the device's own β, and the model was multiplied by `scale`.
+
+    Attributes:
+        broken: The share of each row's chains that broke.
+        is_impossible: Whether each row gives some group two values.
+    """
 
     rows: np.ndarray
     broken: np.ndarray
+    is_impossible: np.ndarray
     measured: Reading
     scale: float
+
+    @property
+    def is_intact(self) -> np.ndarray:
+        return (self.broken == 0) & ~self.is_impossible
 
 
 class Station:
@@ -103,7 +116,7 @@ class Station:
         return self._layouts[key]
 
     def intact_share(self, layout: Layout, parameters: dict[str, Any]) -> float | None:
-        """The share of the layout's latest rows that had no broken chain, if it has run."""
+        """The share of the layout's latest rows that were possible and had no broken chain, if it has run."""
         return self._calibration.intact_shares.get(self._key(parameters, layout))
 
     def strength(self, layout: Layout) -> float:
@@ -146,7 +159,7 @@ class Station:
         measured = Reading(batch.measured.local, _global_temperature(job.network, batch, rng))
         if self.fixed_beta is None and job.starts is None:
             self.thermometer(job.layout, job.parameters, rng).observe(measured, coupling_strength(job.network))
-        self._calibration.intact_shares[self._key(job.parameters, job.layout)] = float(np.mean(batch.broken == 0))
+        self._calibration.intact_shares[self._key(job.parameters, job.layout)] = float(batch.is_intact.mean())
         self._store()
         return batch._replace(measured=measured)
 
@@ -162,7 +175,7 @@ class Station:
         return clear_beta(batch.measured.local) or device.typical_beta
 
     def _submit(self, job: Job, rng: np.random.Generator) -> Batch:
-        layout, network, labels, scale, num_reads, parameters, purpose, starts = job
+        layout, network, labels, scale, num_reads, parameters, purpose, grouped, starts = job
         device, (fields, couplings, _) = layout.device, to_spins(network)
         if parameters.get("fast_anneal"):
             fields = np.zeros_like(fields)  # what is left is rounding error, which the service would refuse
@@ -184,7 +197,7 @@ class Station:
         costs = costs.reshape(-1, together, len(some)).swapaxes(0, 1).reshape(together, -1)
         measured = Reading(local_temperature(costs, robust=True), Temperature())
         rows, broken = programming.unembed(reads, layout.lengths, program.flipped, network.num_units, rng)
-        return Batch(rows, broken, measured, scale)
+        return Batch(rows, broken, are_impossible(grouped or network.topology, rows), measured, scale)
 
     def _facts(self, job: Job) -> dict[str, Any]:
         """What is recorded with the job's reads."""

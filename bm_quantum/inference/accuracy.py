@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP, code_for, labels_of_columns
+from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.data.matching import labels_of_columns
 from bm_quantum.errors import InputError
 from bm_quantum.inference.classes import class_chances
 from bm_quantum.inference.estimate import Estimate
 from bm_quantum.inference.posterior import DEFAULT_TOLERANCE, Precision
 from bm_quantum.limits import Seed, random_generator
-from bm_quantum.model.graph import Graph, Label, as_labels
+from bm_quantum.model.graph import Graph, Label, as_names
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.model.targets import UNKNOWN, look_exclusive
 
@@ -56,12 +57,13 @@ def accuracy(
     Warns:
         QualityWarning: As `classify` does.
     """
-    rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
+    coded, rng, precision = code_for(model, data), random_generator(seed), Precision(tolerance, effort)
+    rows, counts = coded.rows, np.ones(len(coded.rows)) if coded.counts is None else coded.counts
     if targets is not None:
         model = aimed_at(model, targets, rows)
     if not model.targets:
         raise InputError("This model was not trained with targets; name the columns to predict.")
-    labelled = np.flatnonzero(has_answer(model.graph, rows))
+    labelled = np.flatnonzero(has_answer(model.graph, rows) & (counts > 0))
     if not len(labelled):
         raise InputError("No row has a value for the targets, so there is nothing to compare predictions with.")
     inputs = without_targets(model.graph, rows[labelled])
@@ -69,12 +71,15 @@ def accuracy(
     hits = mark(model.graph, rows[labelled], chances).hits
     per_row = np.full(len(rows), np.nan)
     per_row[labelled] = hits
-    return Estimate(float(hits.mean()), float(hits.std() / np.sqrt(len(hits))), False, per_row, "right")
+    share = float(np.average(hits, weights=counts[labelled]))
+    return Estimate(
+        share, float(np.sqrt(share * (1 - share) / _sample_size(counts[labelled]))), False, per_row, "right"
+    )
 
 
 def aimed_at(model: BoltzmannMachine, targets: Iterable[Label], rows: np.ndarray) -> BoltzmannMachine:
     """The model with these `targets`, by label or else by column name. Its visible `rows` show if they are one-hot."""
-    names = labels_of_columns(model, as_labels(targets, "targets"))
+    names = labels_of_columns(model, as_names(targets, "targets"))
     columns = model.graph.columns(model.graph.visible_positions(names, "targets"))
     return model.with_graph(model.graph.with_targets(names, are_exclusive=look_exclusive(rows[:, columns])))
 
@@ -104,3 +109,8 @@ def mark(graph: Graph, rows: np.ndarray, chances: Sequence[np.ndarray]) -> Marks
         hits *= (own.argmax(axis=1) == answers) | ~is_known
         log_chances += is_known * np.log(chance_of_truth)
     return Marks(hits, log_chances)
+
+
+def _sample_size(counts: np.ndarray) -> float:
+    """Whole numbers count observations. Any other weights have Kish's effective size."""
+    return float(counts.sum() if (counts == counts.round()).all() else counts.sum() ** 2 / np.square(counts).sum())

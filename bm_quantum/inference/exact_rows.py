@@ -8,6 +8,7 @@ from scipy.special import expit
 from bm_quantum.data.coding import GAP
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.conditionals import sum_unknowns
+from bm_quantum.kernels.variable_sums import sum_unknown_variables
 from bm_quantum.model.machine import BoltzmannMachine
 
 _VALUES_PER_PASS = 2**22
@@ -23,7 +24,7 @@ def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: floa
             gaps = _hidden_gaps(model, rows[part])
             values[part] += (np.maximum(gaps, 0) + np.log1p(np.exp(-np.abs(gaps)))).sum(axis=1)
     for part in passes(np.flatnonzero(~closed), len(model.labels)):
-        values[part] = sum_unknowns(model.network, model.graph.widen(rows[part], GAP), most_terms)[0]
+        values[part] = _enumerated(model, rows[part], most_terms, chances=False)[0]
     return values
 
 
@@ -40,9 +41,7 @@ def exact_chances(model: BoltzmannMachine, rows: np.ndarray, units: np.ndarray, 
                 known[:, is_hidden] = expit(_hidden_gaps(model, rows[part])[:, hidden_positions[units[is_hidden]]])
             result[part] = known
     for part in passes(np.flatnonzero(~closed), len(model.labels)):
-        result[part] = sum_unknowns(model.network, model.graph.widen(rows[part], GAP), most_terms, chances=True)[1][
-            :, units
-        ]
+        result[part] = _enumerated(model, rows[part], most_terms, chances=True)[1][:, units]
     return result
 
 
@@ -54,6 +53,13 @@ def passes(rows: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
     """The rows' numbers, a few million values at a time."""
     stride = max(1, _VALUES_PER_PASS // max(1, values_each))
     return (rows[start : start + stride] for start in range(0, len(rows), stride))
+
+
+def _enumerated(
+    model: BoltzmannMachine, rows: np.ndarray, most_terms: float, *, chances: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    method = sum_unknown_variables if len(model.graph.topology.groups) else sum_unknowns
+    return method(model.network, model.graph.widen(rows, GAP), most_terms, chances=chances)
 
 
 def _hidden_gaps(model: BoltzmannMachine, rows: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ def log_likelihood(
 
     Args:
         model: The machine.
-        data: Rows of its visible units. A row with gaps scores the chance of the values that it has.
+        data: Rows of its visible units. A row with gaps scores the chance of the values that it has. A column
+            "num_occurrences" holds counts, by which the mean is weighted.
         seed: Fixes an estimate.
         method: As in `log_partition`.
         tolerance: The largest standard error of log Z, and of each row's own sum, however many rows there are.
@@ -53,7 +54,9 @@ def log_likelihood(
     Warns:
         QualityWarning: If the effort is spent before the tolerance is met.
     """
-    rows, rng = code_for(model, data).rows, random_generator(seed)
+    coded, rng = code_for(model, data), random_generator(seed)
+    rows = coded.rows
+    shares = np.full(len(rows), 1 / len(rows)) if coded.counts is None else coded.counts / coded.counts.sum()
     check_method(method)
     precision = Precision(tolerance, effort)
     if not (log_z is None or isinstance(log_z, Estimate)):
@@ -70,8 +73,10 @@ def log_likelihood(
 
     per_row = np.zeros(len(rows))
     per_row[is_informative] = masses.values - model.offset - log_z.value
-    stderr = math.hypot(is_informative.mean() * log_z.stderr, math.sqrt(masses.variance_of_sum) / len(rows))
-    return Estimate(float(per_row.mean()), stderr, log_z.exact and not masses.errors.any(), per_row)
+    stderr = math.hypot(shares @ is_informative * log_z.stderr, masses.stderr_of_sum(shares[is_informative]))
+    return Estimate(
+        float(np.average(per_row, weights=coded.counts)), stderr, log_z.exact and not masses.errors.any(), per_row
+    )
 
 
 def _log_partition_from_rows(

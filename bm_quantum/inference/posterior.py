@@ -61,12 +61,15 @@ class LogMasses:
 
     Attributes:
         errors: Their standard errors, which are 0 where exact.
-        variance_of_sum: Allows for identical rows, which share one error.
+        owners: The same for identical rows, which share one error.
     """
 
     values: np.ndarray
     errors: np.ndarray
-    variance_of_sum: float
+    owners: np.ndarray
+
+    def stderr_of_sum(self, weights: np.ndarray) -> float:
+        return float(np.linalg.norm(np.bincount(self.owners, weights * self.errors))) if self.errors.any() else 0.0
 
 
 def log_masses(model: BoltzmannMachine, rows: np.ndarray, precision: Precision, rng: np.random.Generator) -> LogMasses:
@@ -84,8 +87,7 @@ def log_masses(model: BoltzmannMachine, rows: np.ndarray, precision: Precision, 
             values[number], errors[number] = table.row(number).log_mass(precision.tolerance, rng, found)
     for number, row in table.one_by_one(np.flatnonzero(np.isinf(errors))):
         values[number], errors[number] = row.log_mass(precision.tolerance, rng)
-    variance_of_sum = np.square(errors * np.bincount(table.owners)).sum() if errors.any() else 0.0
-    return LogMasses(values[table.owners], errors[table.owners], float(variance_of_sum))
+    return LogMasses(values[table.owners], errors[table.owners], table.owners)
 
 
 def chances(

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP, code_for, labels_of_columns, match_columns
+from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.data.matching import labels_of_columns, match_columns
 from bm_quantum.data.table import as_table
 from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
@@ -14,7 +15,9 @@ from bm_quantum.inference.classes import class_chances
 from bm_quantum.inference.posterior import DEFAULT_TOLERANCE, Precision
 from bm_quantum.kernels.threshold import settle_rows
 from bm_quantum.limits import Seed, random_generator
-from bm_quantum.model.graph import Label, as_labels
+from bm_quantum.model.coding import Coding
+from bm_quantum.model.constraints import without_groups
+from bm_quantum.model.graph import Label, as_labels, as_names
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.model.targets import Question
 
@@ -41,7 +44,9 @@ def complete(
         effort: The most work for a hard row; 1 is some seconds.
 
     Returns:
-        The data as bits, with its gaps filled. A DataFrame comes back as a DataFrame.
+        The data as bits, with its gaps filled. A DataFrame comes back as a DataFrame. A categorical column becomes
+        one for each of its values, such as "vote=Y", whose chances sum to 1. With `draw`, a model that has such
+        columns gives the whole table in its own words.
 
     Raises:
         InputError: If the data do not fit the model, or an option is not valid.
@@ -50,15 +55,29 @@ def complete(
         QualityWarning: If a row's effort is spent before its tolerance is met.
     """
     rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
-    if draw:
-        filled, has_gaps = rows.astype(np.float64), (rows == GAP).any(axis=1)
-        filled[has_gaps] = posterior.draws(model, rows[has_gaps], precision, rng)[:, ~model.graph.is_hidden]
-    else:
-        filled = posterior.chances(model, rows, np.flatnonzero(~model.graph.is_hidden), precision, rng)
+    filled = filled_in(model, rows, precision, rng, draw=draw)
+    if model.coding and model.coding.has_categories:
+        from bm_quantum.data.samples import chances_of_values, in_users_words  # pandas is slow to import
+
+        table = (
+            in_users_words(filled.astype(np.int8), model.coding) if draw else chances_of_values(filled, model.coding)
+        )
+        return table.set_axis(data.index) if hasattr(data, "columns") else _shaped_like(data, table.to_numpy(), ())
     if not hasattr(data, "columns"):
         return _shaped_like(data, filled, model.visible)
     positions = np.array(match_columns(model, as_table(data)))
     return _shaped_like(data, filled[:, np.argsort(positions)], data.columns[np.sort(positions)])
+
+
+def filled_in(
+    model: BoltzmannMachine, rows: np.ndarray, precision: Precision, rng: np.random.Generator, *, draw: bool
+) -> np.ndarray:
+    """Coded rows, with a chance or a draw in each unit's gaps."""
+    if not draw:
+        return posterior.chances(model, rows, np.flatnonzero(~model.graph.is_hidden), precision, rng)
+    filled, has_gaps = rows.astype(np.float64), (rows == GAP).any(axis=1)
+    filled[has_gaps] = posterior.draws(model, rows[has_gaps], precision, rng)[:, ~model.graph.is_hidden]
+    return filled
 
 
 def encode(
@@ -98,13 +117,14 @@ def classify(
     tolerance: float = DEFAULT_TOLERANCE,
     effort: float = 1.0,
 ) -> Any:
-    """For each row, the chance that each label unit is the one among them that is on.
+    """For each row, the chance of each value of a column, or that each label unit is the one that is on.
 
     Args:
         model: The machine.
         data: Rows of its visible units. Whatever they hold for `labels`, and for the model's other targets if
             `labels` are among those, is ignored.
-        labels: The visible units that stand for the classes; by default the model's targets. For a single one, or
+        labels: A categorical column, or the visible units that stand for the classes; by default the model's
+            targets. For a single unit, or
             for targets that were not one-hot in training, the result is each one's P(on). Some of a model's own
             classes keep their chances among them all. Targets that have copies are put to their vote.
         seed: Fixes the result, where it is not exact.
@@ -112,7 +132,8 @@ def classify(
         effort: The most work for a hard row; 1 is some seconds.
 
     Returns:
-        A column for each of `labels`. A DataFrame comes back as a DataFrame.
+        A column for each of `labels`, or for each value of a categorical column, in its order. A DataFrame comes back
+        as a DataFrame.
 
     Raises:
         InputError: If a label is not a visible unit, the data do not fit the model, or an option is not valid.
@@ -121,19 +142,35 @@ def classify(
         QualityWarning: If a row's effort is spent before its tolerance is met.
     """
     rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
-    labels = model.targets if labels is None else labels_of_columns(model, as_labels(labels, "labels"))
-    units, targets = model.graph.visible_positions(labels, "labels"), model.graph.targets
+    labels = model.targets if labels is None else labels_of_columns(model, as_names(labels, "labels"))
+    units = model.graph.visible_positions(labels, "labels")
     if not len(units):
         raise InputError("labels is empty; name the visible units that stand for the classes.")
+    coding = model.coding or Coding(model.variables)
+    numbers = np.searchsorted(coding.bounds, model.graph.columns(units), "right") - 1
+    variables = [coding.variables[number] for number in dict.fromkeys(numbers.tolist())]
+    has_categories = any(variable.is_category for variable in variables)
+    if has_categories:
+        asked = model.graph.with_targets(labels, are_exclusive=False)  # refuses a part of a column
+        model = model if set(labels) <= set(model.targets) else model.with_graph(asked)
+
     questions = [Question(units)]
     if set(labels) <= set(model.targets):
         rows = without_targets(model.graph, rows)
-        questions = [question for question in targets.questions if np.isin(question.units, units).any()]
+        questions = [question for question in model.graph.targets.questions if np.isin(question.units, units).any()]
     by_unit: dict[int, np.ndarray] = {}
     for question in questions:
         chances = class_chances(model, rows, question, precision, rng)
         by_unit |= dict(zip(question.units.tolist(), chances.T, strict=False))
-    return _shaped_like(data, np.stack([by_unit[unit] for unit in units.tolist()], axis=1), labels)
+    if not has_categories:
+        return _shaped_like(data, np.stack([by_unit[unit] for unit in units.tolist()], axis=1), labels)
+
+    from bm_quantum.data.samples import chances_of_values  # pandas is slow to import
+
+    visible = np.flatnonzero(~model.graph.is_hidden)
+    in_order = [unit for number in dict.fromkeys(numbers.tolist()) for unit in visible[coding.spans[number]].tolist()]
+    table = chances_of_values(np.stack([by_unit[unit] for unit in in_order], axis=1), Coding(variables))
+    return _shaped_like(data, table.to_numpy(), variables[0].values if len(variables) == 1 else table.columns)
 
 
 def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) -> np.ndarray:
@@ -144,7 +181,7 @@ def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) 
     check_model(model)
     rows, free = model.as_states(states), np.ones(len(model.labels), bool)
     free[model.graph.positions(as_labels(hold, "hold"), "hold")] = False
-    return settle_rows(model.network, np.atleast_2d(rows), free).reshape(rows.shape)
+    return settle_rows(without_groups(model.network), np.atleast_2d(rows), free).reshape(rows.shape)
 
 
 def _shaped_like(data: Any, values: np.ndarray, columns: Sequence[Label]) -> Any:

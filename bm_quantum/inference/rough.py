@@ -52,6 +52,8 @@ def hints_from_rows(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Ge
 
 def _anneal_rows(network: Network, rows: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
     states, free, owners = copies_of_rows(rows, copies, rng)
+    if len(network.topology.groups):
+        gibbs.sweep(network, states, rng, beta=0.0, free=free)
 
     def move(population: np.ndarray, beta: float) -> None:
         gibbs.sweep(network, population, rng, 2, beta=beta, free=free)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.chances import mean_spins
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.bridge import cross_rows
@@ -48,8 +49,7 @@ class RowChains:
             totals = np.zeros((len(units), len(rows), BLOCKS_OF_A_ROW * LANES), np.float32)
             while len(rows) and readings < _MOST_READINGS:
                 for _ in range(max(_FIRST_READINGS, readings)):
-                    gaps = gibbs.fields(self._network, self._sweep(rows, lag // 2), units)
-                    totals += np.tanh(gaps / 2).reshape(totals.shape)
+                    totals += mean_spins(self._network, self._sweep(rows, lag // 2), units).reshape(totals.shape)
                     readings += 1
                 # Chains are independent, however alike one chain's readings are.
                 means, deviations = (1 + totals.mean(axis=2).T / readings) / 2, totals.std(axis=2).T / readings / 2

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bm_quantum.kernels import gibbs
+from bm_quantum.kernels.chances import mean_spins
 from bm_quantum.kernels.lanes import ALL_LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.graph import Graph
@@ -54,7 +55,7 @@ class Vote:
         leanings = np.zeros((), np.float32)
         for _ in range(self._num_readings):
             gibbs.sweep(network, states, rng, free=free)
-            leanings = leanings + np.tanh(gibbs.fields(network, states, self._voters) / 2)
+            leanings = leanings + mean_spins(network, states, self._voters)
         leanings /= 2 * self._num_readings
         return [np.einsum("vk,vc->kc", ballot[self._voters], leanings).astype(np.float64) for ballot in self.ballots]
 
@@ -68,7 +69,7 @@ def with_copies_at_base_rates(graph: Graph, means: np.ndarray) -> np.ndarray:
     targets, means = graph.targets, means.copy()
     for question in targets.questions:
         shares = means[question.units]
-        scores = np.log(shares) - (np.log(shares).mean() if len(shares) > 1 else np.log1p(-shares))
+        scores = np.log(shares) - (np.log1p(-shares.sum()) if question.has_reference else np.log(shares).mean())
         for unit, score in zip(question.units.tolist(), scores, strict=True):
             if copies := list(targets.copies.get(unit, ())):
                 total_leaning = score * math.sqrt(1 + len(copies)) / _WEIGHT_OF_A_VOTE

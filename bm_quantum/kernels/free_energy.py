@@ -56,10 +56,11 @@ def softplus_sums(starts: np.ndarray, rows: np.ndarray, shifts: np.ndarray, gaps
 
 
 def unlinked_units(topology: Topology, candidates: np.ndarray) -> np.ndarray:
-    """A mask of as many `candidates` as a greedy search finds with no links among them."""
+    """A mask of as many `candidates` as a greedy search finds with no links among them. None is in a group."""
     starts, neighbours, _ = topology.adjacency
+    candidates = candidates & ~topology.is_grouped
     if not (candidates[topology.first] & candidates[topology.second]).any():
-        return candidates.copy()
+        return candidates
     order, num_left_out = split_unknowns(starts, neighbours, -candidates.astype(np.int8))
     chosen = np.zeros(topology.num_units, bool)
     chosen[order[num_left_out:]] = True
@@ -67,8 +68,8 @@ def unlinked_units(topology: Topology, candidates: np.ndarray) -> np.ndarray:
 
 
 def leading_units(topology: Topology) -> np.ndarray:
-    """A mask of the units that a sweep redraws before any neighbour reads them, so whose old values never matter."""
-    is_leading = np.ones(topology.num_units, bool)
+    """A mask of the lone units that a sweep redraws before any neighbour reads them, so whose values never matter."""
+    is_leading = ~topology.is_grouped
     is_leading[np.maximum(topology.first, topology.second)] = False
     return is_leading
 

@@ -1,7 +1,7 @@
 """Gibbs sweeps, fields and energies of packed states.
 
-Units are updated one after another; the parallelism is across chains. Each block of 64 chains has its own
-random stream, so the result does not depend on the number of threads.
+Variables are updated one after another, a group all at once; the parallelism is across chains. Each block of 64 chains
+has its own random stream, so the result does not depend on the number of threads.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bm_quantum.kernels import lanes
-from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES, SINGLE_PRESCALE
+from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES, NO_LANES, SINGLE_PRESCALE
 from bm_quantum.kernels.network import Network
 from bm_quantum.kernels.runtime import WORK_BETWEEN_INTERRUPTS, borrowed, inlined, kernel, spread
 from bm_quantum.kernels.tiles import (
@@ -26,6 +26,7 @@ from bm_quantum.kernels.tiles import (
 NONE_CLAMPED = np.zeros((0, 0), np.uint64)
 NO_COMPONENTS = np.zeros(0, np.uint32)
 _HALF = LANES // 2
+_NEVER = -1e30
 # This many multiples of the step, each within ±8, add up within the 24 bits of a float32. Rounding errors would not
 # cancel where many units have one bias, and would move log Z by 0.01 at a thousand units.
 _TERMS_OF_AN_EXACT_SUM, _EXACT_STEP = 512, 2.0**-12
@@ -66,6 +67,7 @@ def sweep(
             _sweep(
                 *terms,
                 new_scratch(terms.tiles),
+                network.topology.spans,
                 base_biases,
                 np.nan if base_share is None else base_share,
                 components[a * LANES : b * LANES],
@@ -168,6 +170,33 @@ def seed_lanes(random_state: np.ndarray, seed: np.uint64) -> None:
         random_state[slot] = mixed >> np.uint64(32)
 
 
+@inlined
+def _open_contest(contest: np.ndarray, state: np.ndarray, free: np.ndarray, block: int, start: int, stop: int) -> Any:
+    """Begin a group's update, with its reference value in the lead. Return the chains that hold one of its units on.
+
+    `contest` keeps the highest log-odds so far, and the sum of the odds relative to that.
+    """
+    lanes.store_row(contest, 0, lanes.splat(np.float32(0)))
+    lanes.store_row(contest, LANES, lanes.splat(np.float32(1)))
+    settled = NO_LANES
+    for unit in range(start, stop if len(free) else start):
+        settled |= state[unit] & ~free[block, unit]
+    return settled
+
+
+@inlined
+def _challenge(contest: np.ndarray, log_odds: Any, entrants: Any, random_state: np.ndarray) -> Any:
+    """The chains in which a unit takes the lead, by its share of the odds so far. The last leader is a fair draw."""
+    log_odds = lanes.choose(entrants, log_odds, _NEVER)
+    old_peak = lanes.load_row(contest, 0)
+    peak = lanes.maximum(old_peak, log_odds)
+    odds = lanes.odds_ratio(log_odds, peak)
+    total = lanes.multiply_add(lanes.load_row(contest, LANES), lanes.odds_ratio(old_peak, peak), odds)
+    lanes.store_row(contest, 0, peak)
+    lanes.store_row(contest, LANES, total)
+    return lanes.draw_share(odds, total, random_state) & entrants
+
+
 # Kernels take the field terms one by one, because Numba is slow to work out a tuple's type on each call.
 @kernel
 def _sweep(
@@ -179,6 +208,7 @@ def _sweep(
     tiles: np.ndarray,
     shared: np.ndarray,
     scratch: np.ndarray,
+    spans: np.ndarray,
     base: np.ndarray,
     base_share: float,
     components: np.ndarray,
@@ -193,9 +223,11 @@ def _sweep(
 ) -> None:
     terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
     random_state = np.empty(lanes.RANDOM_WORDS, np.uint32)
-    (state,) = borrowed((private,))
+    contest = np.empty(2 * LANES, np.float32)
+    state, spans, free = borrowed((private, spans, free))
     for block in range(len(states)):
         seed_lanes(random_state, seeds[block])
+        settled = NO_LANES
         for unit in range(len(state)):
             state[unit] = states[block, unit]
         for step in range(first_sweep, last_sweep):
@@ -204,6 +236,9 @@ def _sweep(
             forget_tile(scratch)
             for unit in range(len(state)):
                 movable = free[block, unit] if len(free) else ALL_LANES
+                is_grouped = len(spans) and spans[unit, 1] - spans[unit, 0] > 1
+                if is_grouped and unit == spans[unit, 0]:
+                    settled = _open_contest(contest, state, free, block, unit, spans[unit, 1])
                 if movable:
                     gap = field(terms, state, unit)
                     if len(components):
@@ -211,7 +246,12 @@ def _sweep(
                         log_odds = lanes.multiply_add(gap, beta, lanes.multiply_add(own_base, share, 0.0))
                     else:
                         log_odds = lanes.multiply_add(gap, beta, share * base[unit, 0])
-                    drawn = lanes.draw(log_odds, random_state)
+                    if is_grouped:
+                        drawn = _challenge(contest, log_odds, movable & ~settled, random_state)
+                        for rival in range(spans[unit, 0], unit):
+                            state[rival] &= ~drawn
+                    else:
+                        drawn = lanes.draw(log_odds, random_state)
                     state[unit] ^= (state[unit] ^ drawn) & movable
         for unit in range(len(state)):
             states[block, unit] = state[unit]

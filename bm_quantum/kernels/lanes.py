@@ -247,6 +247,33 @@ def draw(_: Any, log_odds: Any, random_state: Any) -> Any:
 
 
 @intrinsic
+def draw_share(_: Any, part: Any, whole: Any, random_state: Any) -> Any:
+    """A word whose bits are set with probability part / whole."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        uniform = _uniform_variates(context, builder, random_state, args[2])
+        limit = builder.fmul(args[0], _SINGLE.reals(_UNIFORM_RANGE))
+        return _word(builder, builder.fcmp_ordered("<", builder.fmul(uniform, args[1]), limit))
+
+    return types.uint64(_singles, _singles, random_state), emit
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _, builder, __, args: builder.select(builder.fcmp_ordered(">", *args), *args)
+
+
+@intrinsic
+def odds_ratio(_: Any, log_odds: Any, other_log_odds: Any) -> Any:
+    """exp(log_odds − other_log_odds)."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _odds_against(builder, builder.fsub(args[1], args[0]))
+
+    return _singles(_singles, _singles), emit
+
+
+@intrinsic
 def accept(_: Any, log_ratio: Any, chance: Any, random_state: Any) -> Any:
     """Metropolis's rule: a word whose bits are set with probability chance · min(1, exp(log_ratio))."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bm_quantum.kernels import lanes
+from bm_quantum.kernels import groups, lanes
 from bm_quantum.kernels.gibbs import NONE_CLAMPED, field
 from bm_quantum.kernels.lanes import ALL_LANES, LANES, PARTIAL_SUMS
 from bm_quantum.kernels.network import Network, Topology
@@ -43,7 +43,7 @@ class MomentCounter:
         self._plans: dict[bool, tuple[Any, ...]] = {}
 
     def _plan(self, is_tiled: bool) -> tuple[Any, ...]:
-        """The links that are counted one by one, under their owners, and the groups of units that threads take."""
+        """The links that are counted one by one, under their owners, and the runs of units that threads take."""
         topology, (tiles, _) = self._topology, self._topology.tiling
         heads, owned = np.arange(topology.num_units), topology.listed_under(self._owners)
         counts, by_table = np.diff(owned.starts).astype(np.int64), np.zeros(topology.num_units, bool)
@@ -58,9 +58,9 @@ class MomentCounter:
                 by_table[members], kept[slots] = True, ~outside
         starts = np.insert(np.cumsum(kept), 0, 0)[owned.starts].astype(np.uint32)
         work, bounds = np.cumsum(counts + 4), np.append(np.unique(heads), topology.num_units)
-        groups = np.searchsorted(work, np.linspace(0, work[-1] if len(work) else 0, 33), side="right")
+        cuts = np.searchsorted(work, np.linspace(0, work[-1] if len(work) else 0, 33), side="right")
         links = (starts, owned.neighbours[kept], owned.links[kept], topology.adjacency.links)
-        return (*links, self.smoothed, by_table), bounds, np.searchsorted(bounds, groups)
+        return (*links, self.smoothed, by_table), bounds, np.searchsorted(bounds, cuts)
 
     def __call__(
         self, network: Network, states: np.ndarray, weights: np.ndarray | None = None, free: np.ndarray = NONE_CLAMPED
@@ -69,10 +69,14 @@ class MomentCounter:
         shares = np.zeros(0 if weights is None else len(states) * LANES, np.float32)
         if weights is not None:
             shares[: len(weights)] = weights / weights.max()
+        if len(self._topology.groups):
+            # Given the rest, a unit whose rival is on has no chance, and so counts as held.
+            is_open = ~groups.barred(states, self._topology.bounds)
+            free = is_open & free if len(free) else is_open
         totals, terms = np.zeros(len(network.parameters)), network.field_terms
         if (is_tiled := bool(len(terms.tiles))) not in self._plans:
             self._plans[is_tiled] = self._plan(is_tiled)
-        counting, bounds, groups = self._plans[is_tiled]
+        counting, bounds, cuts = self._plans[is_tiled]
         stride = min(_MOST_BLOCKS_PER_PASS, max(4, _WORDS_PER_PASS // (network.num_units + 1)))
 
         def add(blocks: slice, chains: slice) -> None:
@@ -80,9 +84,9 @@ class MomentCounter:
 
             def task(a: int, b: int) -> None:
                 scratch = new_scratch(terms.tiles)
-                _add_moments(*terms, scratch, *counting, *batch, bounds[groups[a] : groups[b] + 1], totals)
+                _add_moments(*terms, scratch, *counting, *batch, bounds[cuts[a] : cuts[b] + 1], totals)
 
-            spread(task, len(groups) - 1, len(batch[0]) * network.topology.sweep_work / len(groups))
+            spread(task, len(cuts) - 1, len(batch[0]) * network.topology.sweep_work / len(cuts))
 
         for first in range(0, len(states), stride):
             add(slice(first, first + stride), slice(first * LANES, (first + stride) * LANES))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bm_quantum.kernels.groups import NO_GROUPS, bounds_of, for_units, groups_of
 from bm_quantum.kernels.lanes import LANES, SINGLE_PRESCALE
 from bm_quantum.kernels.runtime import kernel
 from bm_quantum.kernels.tiles import NO_TILING, Tiling, find_tiling
@@ -35,10 +36,14 @@ class FieldTerms(NamedTuple):
 
 
 class Topology:
-    """Which units are linked. Link k joins `first[k]` to `second[k]`."""
+    """Which units are linked. Link k joins `first[k]` to `second[k]`.
 
-    def __init__(self, num_units: int, first: np.ndarray, second: np.ndarray) -> None:
-        self.num_units = num_units
+    Attributes:
+        groups: The start and stop of each run of units of which at most one is on; see `kernels.groups`.
+    """
+
+    def __init__(self, num_units: int, first: np.ndarray, second: np.ndarray, groups: np.ndarray = NO_GROUPS) -> None:
+        self.num_units, self.groups = num_units, groups
         self.first = np.array(first, np.uint32)
         self.second = np.array(second, np.uint32)
         self.num_links = len(self.first)
@@ -51,7 +56,49 @@ class Topology:
 
     @cached_property
     def tiling(self) -> Tiling:
-        return find_tiling(self.adjacency.starts, self.adjacency.neighbours)
+        return find_tiling(self.adjacency.starts, self.adjacency.neighbours, self.bounds)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Where each variable's units begin, and then the number of units."""
+        return bounds_of(self.groups, self.num_units)
+
+    @cached_property
+    def variable_of(self) -> np.ndarray:
+        """For each unit, the number of its variable."""
+        return for_units(np.arange(len(self.bounds) - 1), self.bounds)
+
+    @cached_property
+    def is_grouped(self) -> np.ndarray:
+        return for_units(np.diff(self.bounds) > 1, self.bounds)
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """For kernels: the start and stop of each unit's variable, or nothing if there are no groups."""
+        if not len(self.groups):
+            return NO_GROUPS
+        return np.stack([self.bounds[self.variable_of], self.bounds[self.variable_of + 1]], axis=1)
+
+    @cached_property
+    def of_variables(self) -> Topology:
+        """The topology with one unit for each variable."""
+        size = len(self.bounds) - 1
+        keys = np.unique(self.variable_of[self.second] * size + self.variable_of[self.first])
+        return Topology(size, keys % size, keys // size)
+
+    def groups_among(self, chosen: np.ndarray) -> np.ndarray:
+        """The groups of a topology that has only the `chosen` units, which are a mask or positions in order."""
+        return groups_of(np.bincount(self.variable_of[chosen])) if len(self.groups) else NO_GROUPS
+
+    def with_links(self, kept: np.ndarray) -> Topology:
+        """With only the links that a mask keeps."""
+        return Topology(self.num_units, self.first[kept], self.second[kept], self.groups)
+
+    def with_groups(self, groups: np.ndarray) -> tuple[Topology, np.ndarray]:
+        """With these groups, and so with no link within one. Also return a mask of the links that are kept."""
+        grouped = Topology(self.num_units, self.first, self.second, groups)
+        kept = grouped.variable_of[self.first] != grouped.variable_of[self.second]
+        return grouped.with_links(kept), kept
 
     def listed_under(self, owners: np.ndarray) -> Adjacency:
         """Each link once, under the end that `owners` names."""
@@ -87,16 +134,20 @@ class Network:
         if self.weights.all():
             return self
         kept = self.weights != 0
-        topology = Topology(self.num_units, self.topology.first[kept], self.topology.second[kept])
-        return Network(topology, np.concatenate([self.biases, self.weights[kept]]))
+        return Network(self.topology.with_links(kept), np.concatenate([self.biases, self.weights[kept]]))
 
     def clamped(self, values: np.ndarray) -> Network:
-        """The network of the units whose value is negative, given the others' values of 0 or 1."""
+        """The network of the units whose value is negative, given the others' values of 0 or 1.
+
+        A group with a unit that is on must have all its others off.
+        """
         free, on = values < 0, values > 0
         first, second = self.topology.first, self.topology.second
         biases = self.biases + self.topology.sum_at_units(self.weights * (on[first] | on[second]))
         kept, position = free[first] & free[second], np.cumsum(free) - 1
-        topology = Topology(int(free.sum()), position[first[kept]], position[second[kept]])
+        topology = Topology(
+            int(free.sum()), position[first[kept]], position[second[kept]], self.topology.groups_among(free)
+        )
         return Network(topology, np.concatenate([biases[free], self.weights[kept]]))
 
     @cached_property

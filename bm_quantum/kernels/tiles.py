@@ -5,11 +5,13 @@ the tile is a product of a matrix of bits with one of weights, and so are the mo
 table of the 16 sums of four rows, one addition does the work of four multiply-adds.
 """
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from bm_quantum.kernels import lanes
+from bm_quantum.kernels import groups, lanes
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.runtime import inlined, kernel
 
@@ -37,7 +39,8 @@ class Tiling(NamedTuple):
 NO_TILING = Tiling(np.zeros((0, 5), np.uint32), np.zeros((2, 0), np.uint32))
 
 
-def find_tiling(starts: np.ndarray, neighbours: np.ndarray) -> Tiling:
+def find_tiling(starts: np.ndarray, neighbours: np.ndarray, bounds: np.ndarray) -> Tiling:
+    """`bounds` are those of the variables, whose units are not linked to each other."""
     degrees = np.diff(starts)
     if np.count_nonzero(degrees >= _FEWEST_SHARED) < _FEWEST_UNITS:
         return NO_TILING
@@ -48,11 +51,12 @@ def find_tiling(starts: np.ndarray, neighbours: np.ndarray) -> Tiling:
     # Equal sums of random 64-bit tags stand for equal sets of neighbours.
     tags = np.random.default_rng(0).bit_generator.random_raw(size)
     sums = np.diff(np.insert(np.cumsum(tags[neighbours]), 0, 0)[starts])
-    is_twin = ((np.diff(sums) == 0) | (np.diff(sums + tags) == 0)) & (degrees[1:] >= _FEWEST_SHARED)
+    sums_with_own = sums + groups.for_units(groups.sums(tags, bounds), bounds)
+    is_twin = ((np.diff(sums) == 0) | (np.diff(sums_with_own) == 0)) & (degrees[1:] >= _FEWEST_SHARED)
     runs = np.flatnonzero(np.diff(is_twin, prepend=False, append=False)).reshape(-1, 2)
     tiles, shared, count = np.zeros((size, 5), np.uint32), [], 0
     for first, last in runs[runs[:, 1] - runs[:, 0] >= _FEWEST_UNITS - 1]:
-        for units in np.array_split(np.arange(first, last + 1), (last - first) // LANES + 1):
+        for units in _cut_into_tiles(first, last + 1, bounds):
             others = neighbours[starts[units[0]] : starts[units[0] + 1]].astype(np.int64)
             others = others[(others < units[0]) | (others > units[-1])]
             if len(others) >= _FEWEST_SHARED:
@@ -60,6 +64,19 @@ def find_tiling(starts: np.ndarray, neighbours: np.ndarray) -> Tiling:
                 tiles[units, :FIRST_INNER] = units[0], count, (count := count + len(others))
                 tiles[units, FIRST_INNER:] = np.searchsorted(keys, units[:, None] * size + [units[0], units[-1] + 1])
     return Tiling(tiles, np.concatenate(shared, axis=1).astype(np.uint32)) if shared else NO_TILING
+
+
+def _cut_into_tiles(start: int, stop: int, bounds: np.ndarray) -> Iterator[np.ndarray]:
+    """About equal runs of whole variables. A variable too wide for a tile is in none."""
+    start = bounds[np.searchsorted(bounds, start)]
+    while start < stop:
+        even_width = math.ceil((stop - start) / math.ceil((stop - start) / LANES))
+        # The first bound at or past an even share if that fits, and otherwise the last that does.
+        place = np.searchsorted(bounds, start + even_width)
+        end = bounds[place] if bounds[place] <= min(stop, start + LANES) else bounds[place - 1]
+        if end > start:
+            yield np.arange(start, end)
+        start = end if end > start else bounds[place]
 
 
 def new_scratch(tiles: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from bm_quantum.data.coding import code_for
+from bm_quantum.data.coding import code_for, code_for_training
 from bm_quantum.errors import InputError, QualityWarning
 from bm_quantum.inference.accuracy import aimed_at, has_answer
 from bm_quantum.learning import defaults
@@ -19,7 +19,7 @@ from bm_quantum.learning.outcome import complaints, conclude, hints_to_leave
 from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Recipe, Settings
 from bm_quantum.learning.review import judge
-from bm_quantum.learning.rows import Rows, informative_rows
+from bm_quantum.learning.rows import Rows, rows_of
 from bm_quantum.learning.session import MODEL, Session, Task, open_session
 from bm_quantum.learning.start import starting_parameters
 from bm_quantum.limits import Seed
@@ -100,7 +100,9 @@ def fit(
 
     Args:
         model: The graph to train, and the parameters to start from unless they are all zero.
-        data: An array or DataFrame with a column for each visible unit, and NaN for gaps.
+        data: An array, DataFrame or SampleSet with a column for each visible unit, and NaN for gaps. If the model is
+            untrained, a categorical column's unit gives way to a group, and one for identifiers is left out. A
+            column "num_occurrences" holds counts.
         sampler: A name or any `dimod.Sampler`.
         targets: The visible units, or columns, to predict from the others; by default the model's own, if it has
             any. One-hot columns are the classes of one question, and any others are each a question.
@@ -143,10 +145,9 @@ def fit(
     settings = Settings(
         steps, learning_rate, batch_size, num_chains, cd, l1, l2, reach, sweeps, submissions, search, generative
     ).checked()
-    values, coding = code_for(model, data)
-    model = model.with_parameters(model.parameters, coding=coding)
-    rows = informative_rows(values, row_weights)
-    held_out = None if validation is None else informative_rows(code_for(model, validation).rows)
+    model, coded = code_for_training(model, data)
+    rows = rows_of(coded, row_weights)
+    held_out = None if validation is None else rows_of(code_for(model, validation))
     model = with_checked_targets(model, targets, rows, held_out)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of (model, record), not {callback!r}.")

@@ -33,7 +33,7 @@ from bm_quantum.learning.start import IndependentUnits
 from bm_quantum.model.graph import Graph
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.chains import GibbsSampler
-from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.enumeration import enumeration_of
 from bm_quantum.samplers.source import Source
 
 
@@ -149,7 +149,7 @@ class Plan:
 
     @cached_property
     def steps_between_scores(self) -> int:
-        is_small = Enumeration(self.model.network).work <= defaults.scoring_work(1, self.recipe.step_work)
+        is_small = enumeration_of(self.model.network).work <= defaults.scoring_work(1, self.recipe.step_work)
         fewest = defaults.STEPS_BETWEEN_EXACT_SCORES if is_small else defaults.STEPS_BETWEEN_ESTIMATES
         return self.steps_between_records * math.ceil(fewest / self.steps_between_records)
 

@@ -12,7 +12,7 @@ from bm_quantum.learning.rows import Rows
 from bm_quantum.learning.submissions import Submissions, plan_submissions
 from bm_quantum.limits import MAX_READS, check_count, check_number, check_reads
 from bm_quantum.model.machine import BoltzmannMachine
-from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.enumeration import enumeration_of
 from bm_quantum.samplers.exact import require_exact_method
 from bm_quantum.samplers.source import Source
 
@@ -167,7 +167,7 @@ def choose_recipe(
         recipe = with_submissions(recipe, model, source, settings, submissions)
     recipe = _with_length(recipe, model, rows.size, is_designed, settings)
     may_be_exact = source.capabilities.is_exact or (source.capabilities.may_be_exact and not _sets_chains(settings))
-    is_small = Enumeration(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
+    is_small = enumeration_of(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
     reach = defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.reach(recipe.steps)
     return replace(
         recipe,
@@ -222,7 +222,7 @@ def _method(model: BoltzmannMachine, source: Source, settings: Settings) -> Meth
         return Method.TEMPERED
     if settings.cd:
         return Method.CONTRASTIVE
-    is_quick = Enumeration(model.network).work <= defaults.WORK_OF_QUICK_EXACT_MOMENTS
+    is_quick = enumeration_of(model.network).work <= defaults.WORK_OF_QUICK_EXACT_MOMENTS
     return Method.EXACT if capabilities.may_be_exact and is_quick and not _sets_chains(settings) else Method.CHAINS
 
 

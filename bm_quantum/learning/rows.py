@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP
+from bm_quantum.data.coding import GAP, Coded
 from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits
 from bm_quantum.model.parameters import real_array
@@ -111,13 +111,18 @@ class Rows(NamedTuple):
         return Rows.counted(distinct.values, kept), Rows.counted(distinct.values, held)
 
 
+def rows_of(table: Coded, row_weights: Any = None) -> Rows:
+    """With the table's own counts as weights, times any `row_weights`."""
+    if table.counts is not None and row_weights is not None:
+        row_weights = table.counts * _checked_weights(row_weights, len(table.rows))
+    return informative_rows(table.rows, table.counts if row_weights is None else row_weights)
+
+
 def informative_rows(values: np.ndarray, row_weights: Any = None) -> Rows:
     """Without the rows that are wholly empty or weigh nothing, whose likelihood no model can change."""
     kept = values.max(axis=1, initial=GAP) != GAP
     if row_weights is not None:
-        weights = real_array(row_weights, "row_weights")
-        if weights.shape != (len(values),) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-            raise InputError(f"row_weights must be {len(values)} finite numbers, 0 or more and not all zero.")
+        weights = _checked_weights(row_weights, len(values))
         kept &= weights / weights.max() > 1e-30
     if not kept.any():
         raise InputError("Every value in the data is missing; give at least one row with values.")
@@ -125,6 +130,13 @@ def informative_rows(values: np.ndarray, row_weights: Any = None) -> Rows:
     if row_weights is None:
         return Rows(values, None, len(values))
     return Rows(values, weights[kept] / weights.max(), _observations(weights[kept]))
+
+
+def _checked_weights(row_weights: Any, num_rows: int) -> np.ndarray:
+    weights = real_array(row_weights, "row_weights")
+    if weights.shape != (num_rows,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError(f"row_weights must be {num_rows} finite numbers, 0 or more and not all zero.")
+    return weights
 
 
 def _oddness(values: np.ndarray) -> np.ndarray:

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from scipy.special import logit
 
 from bm_quantum.inference.vote import with_copies_at_base_rates
+from bm_quantum.kernels import groups
 from bm_quantum.learning import defaults
 from bm_quantum.learning.rows import Rows
 from bm_quantum.model.graph import Graph
@@ -13,7 +13,7 @@ from bm_quantum.model.machine import BoltzmannMachine
 
 
 class IndependentUnits:
-    """Each column's mean, with half an observation added each way (Jeffreys' prior).
+    """Each column's mean, with half an observation added to each of its values (Jeffreys' prior).
 
     Attributes:
         means: Of every unit; a hidden one is a fair coin, unless it is the copy of a target.
@@ -22,11 +22,14 @@ class IndependentUnits:
 
     def __init__(self, graph: Graph, rows: Rows) -> None:
         on, known = rows.column_counts()
-        self._visible_means = (on + 0.5) / (known + 1)
+        self._bounds = graph.visible_bounds
+        num_values = groups.for_units(1 + np.diff(self._bounds), self._bounds)
+        self._visible_means = (on + 0.5) / (known + num_values / 2)
         self.means = np.full(len(graph.labels), 0.5)
         self.means[~graph.is_hidden] = self._visible_means
         self.means = with_copies_at_base_rates(graph, self.means)
-        self.parameters = np.concatenate([logit(self.means), np.zeros(graph.topology.num_links)])
+        self.biases = groups.log_odds_of(self.means, graph.topology.bounds)
+        self.parameters = np.concatenate([self.biases, np.zeros(graph.topology.num_links)])
         self._graph, self._on, self._known = graph, on, known
 
     def pseudo_counts(self, least_count: float) -> np.ndarray:
@@ -39,8 +42,9 @@ class IndependentUnits:
 
     def log_likelihood(self, rows: Rows) -> float:
         on, known = rows.column_counts()
-        totals = on * np.log(self._visible_means) + (known - on) * np.log1p(-self._visible_means)
-        return float(totals.sum() / rows.size)
+        at_references = known[self._bounds[:-1]] - groups.sums(on, self._bounds)
+        log_chances_of_references = np.log1p(-groups.sums(self._visible_means, self._bounds))
+        return float((on @ np.log(self._visible_means) + at_references @ log_chances_of_references) / rows.size)
 
 
 def starting_parameters(model: BoltzmannMachine, independent: IndependentUnits, rng: np.random.Generator) -> np.ndarray:
@@ -54,7 +58,7 @@ def starting_parameters(model: BoltzmannMachine, independent: IndependentUnits, 
     largest_degree = max(1, np.diff(topology.adjacency.starts).max())
     weights = rng.normal(0, defaults.FIRST_FIELD_SPREAD / math.sqrt(largest_degree), topology.num_links)
     weights *= graph.is_hidden[topology.first] | graph.is_hidden[topology.second]
-    biases = model.biases if model.biases.any() else logit(independent.means)
+    biases = model.biases if model.biases.any() else independent.biases
     # The biases make up for the weights' mean pull.
     return np.concatenate([biases - topology.pulls(weights, independent.means), weights])
 

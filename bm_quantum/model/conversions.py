@@ -12,10 +12,11 @@ import numpy as np
 from bm_quantum.errors import InputError
 from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.limits import MAX_LINKS, MAX_UNITS, check_limit
+from bm_quantum.model.constraints import without_groups
 from bm_quantum.model.graph import Label, canonical_links
 from bm_quantum.model.parameters import check_magnitudes
 
-_PLACEMENT = "_bm_quantum_placement"
+_PLACEMENT, _GROUPS = "_bm_quantum_placement", "_bm_quantum_groups"
 
 
 def to_spins(network: Network) -> tuple[np.ndarray, np.ndarray, float]:
@@ -38,16 +39,22 @@ def to_bqm(
     vartype: Any = "BINARY",
     placement: Mapping[Label, Label] | None = None,
 ) -> dimod.BinaryQuadraticModel:
-    """A `placement` travels with the BQM, since dimod's interface gives a sampler nothing else."""
+    """Groups become penalties.
+
+    They and a `placement` also travel with the BQM, since dimod's interface gives a sampler nothing else.
+    """
     try:
         vartype = dimod.as_vartype(vartype)
     except TypeError:
         raise InputError(f'vartype must be "BINARY" or "SPIN", not {vartype!r}.') from None
+    groups, network = network.topology.groups, without_groups(network)
     is_spin = vartype is dimod.SPIN
     linear, quadratic, constant = to_spins(network) if is_spin else (-network.biases, -network.weights, 0.0)
     bqm = bqm_from_vectors(network.topology, linear, quadratic, offset + constant, vartype, labels)
     if placement is not None:
         vars(bqm)[_PLACEMENT] = placement
+    if len(groups):
+        vars(bqm)[_GROUPS] = (groups, bqm.copy())
     return bqm
 
 
@@ -89,6 +96,16 @@ def bqm_vectors(bqm: dimod.BinaryQuadraticModel) -> tuple[list[Label], Topology,
 
 
 def from_bqm(bqm: dimod.BinaryQuadraticModel) -> tuple[list[Label], Network, float]:
+    """As `plain_from_bqm`, but with groups in place of penalties if the BQM is just as `to_bqm` made it."""
+    labels, network, offset = plain_from_bqm(bqm)
+    groups, as_made = vars(bqm).get(_GROUPS, (None, None))
+    if groups is None or labels != list(as_made.variables) or not bqm.is_equal(as_made):
+        return labels, network, offset
+    topology, kept = network.topology.with_groups(groups)
+    return labels, Network(topology, np.concatenate([network.biases, network.weights[kept]])), offset
+
+
+def plain_from_bqm(bqm: dimod.BinaryQuadraticModel) -> tuple[list[Label], Network, float]:
     """Return the labels, the network, and the constant to add to its energies."""
     labels, topology, linear, quadratic = bqm_vectors(bqm)
     if bqm.vartype is dimod.SPIN:

@@ -7,25 +7,18 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import compress, pairwise
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bm_quantum.errors import InputError
+from bm_quantum.kernels import groups
 from bm_quantum.kernels.network import Topology
 from bm_quantum.limits import MAX_LINKS, MAX_UNITS, check_count, check_limit
 from bm_quantum.model.targets import Targets
 
 Label = Hashable
 Units = int | Iterable[Label]
-
-
-class Column(NamedTuple):
-    """How a visible unit appears in the user's tables: the column's name, and its words for 0 and 1."""
-
-    name: Any
-    off: Any
-    on: Any
 
 
 class Graph:
@@ -61,6 +54,11 @@ class Graph:
     def hidden_units_are_linked(self) -> bool:
         return bool((self.is_hidden[self.topology.first] & self.is_hidden[self.topology.second]).any())
 
+    @cached_property
+    def visible_bounds(self) -> np.ndarray:
+        """Where each visible variable's units begin among the visible ones, and then the number of those."""
+        return groups.bounds_of(self.topology.groups_among(~self.is_hidden), len(self.visible))
+
     def positions(self, labels: Iterable[Label], role: str) -> np.ndarray:
         return find_labels(self.index, labels, role)
 
@@ -78,21 +76,25 @@ class Graph:
         units = tuple(self.visible_positions(labels, "targets").tolist())
         copies = {unit: group for unit, group in self.targets.copies.items() if unit in units}
         graph = copy.copy(self)
-        graph.targets = Targets(units, are_exclusive and len(units) > 1, copies)
+        variables = self.topology.variable_of[list(units)]
+        if np.isin(self.topology.variable_of, variables).sum() > len(units):
+            raise InputError("A categorical column is predicted as a whole; name the column, and not its values.")
+        are_exclusive = are_exclusive and len(units) > 1 and not self.topology.is_grouped[list(units)].any()
+        graph.targets = Targets(units, are_exclusive, copies, tuple(variables.tolist()))
         return graph
 
     def placed(self, qubits: Sequence[Label], copies: Mapping[Label, Sequence[Label]]) -> Graph:
         """With a qubit for each unit, and with some hidden units as `copies` of visible ones."""
         originals = self.visible_positions(list(copies), "copies").tolist()
-        groups = [tuple(self.positions(group, "copies").tolist()) for group in copies.values()]
-        every_copy = [unit for group in groups for unit in group]
-        if len(set(every_copy)) < len(every_copy) or not self.is_hidden[every_copy].all() or not all(groups):
+        of_originals = [tuple(self.positions(own, "copies").tolist()) for own in copies.values()]
+        every_copy = [unit for own in of_originals for unit in own]
+        if len(set(every_copy)) < len(every_copy) or not self.is_hidden[every_copy].all() or not all(of_originals):
             raise InputError("Each copy must be a hidden unit, and the copy of one visible unit.")
         if len(qubits) != len(self.labels) or len(set(qubits)) < len(qubits):
             raise InputError("A placement must give each unit a qubit of its own.")
         graph = copy.copy(self)
         graph.placement = dict(zip(self.labels, qubits, strict=True))
-        graph.targets = replace(self.targets, copies=dict(zip(originals, groups, strict=True)))
+        graph.targets = replace(self.targets, copies=dict(zip(originals, of_originals, strict=True)))
         return graph
 
     def widen(self, visible_rows: np.ndarray, hidden_value: int) -> np.ndarray:
@@ -111,6 +113,11 @@ def as_labels(labels: Any, role: str) -> tuple[Label, ...]:
     if isinstance(labels, Sequence):
         check_limit("units", len(labels), MAX_UNITS)
     return tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+
+
+def as_names(names: Any, role: str) -> tuple[Label, ...]:
+    """As `as_labels`, where one column's name may also stand alone."""
+    return (names,) if isinstance(names, str | int) else as_labels(names, role)
 
 
 def index_labels(labels: Sequence[Label]) -> dict[Label, int]:

@@ -14,7 +14,9 @@ from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.model import archive, conversions
-from bm_quantum.model.graph import Column, Graph, Label, Units, layered_graph, unused_label
+from bm_quantum.model.coding import Coding, Column, Variable
+from bm_quantum.model.constraints import are_impossible, without_groups
+from bm_quantum.model.graph import Graph, Label, Units, layered_graph, unused_label
 from bm_quantum.model.parameters import check_magnitudes, parse_parameters, real_array
 from bm_quantum.storage import PathLike
 
@@ -35,14 +37,15 @@ class BoltzmannMachine:
         offset: A constant added to every energy.
 
     Attributes:
-        coding: After `fit`, each visible unit's column name and its values for off and on.
+        coding: After `fit`, each visible unit's column name and its values for off and on. The units of a
+            categorical column share a name and a value for off, and at most one of them is ever on.
         hints: After `fit` with hidden units, packed states in the machine's modes, which help `sample` find them.
     """
 
     graph: Graph
     network: Network
     offset: float
-    coding: tuple[Column, ...] | None
+    coding: Coding | None
     hints: np.ndarray | None = None
 
     def __init__(
@@ -59,12 +62,12 @@ class BoltzmannMachine:
         labels, network = parse_parameters(biases, weights, labels)
         self._set(Graph(labels, hidden, network.topology), network, offset, None)
 
-    def _set(self, graph: Graph, network: Network, offset: float, coding: tuple[Column, ...] | None) -> None:
+    def _set(self, graph: Graph, network: Network, offset: float, coding: Coding | None) -> None:
         self.graph, self.network, self.offset, self.coding = graph, network, float(offset), coding
 
     @classmethod
     def _assemble(
-        cls, graph: Graph, network: Network | None = None, offset: float = 0.0, coding: tuple[Column, ...] | None = None
+        cls, graph: Graph, network: Network | None = None, offset: float = 0.0, coding: Coding | None = None
     ) -> Self:
         machine, topology = cls.__new__(cls), graph.topology
         zeros = network or Network(topology, np.zeros(topology.num_units + topology.num_links))
@@ -106,7 +109,7 @@ class BoltzmannMachine:
     @classmethod
     def from_bqm(cls, bqm: dimod.BinaryQuadraticModel, hidden: Iterable[Label] = ()) -> Self:
         """The machine with the same energies as a BQM of either vartype, where spin +1 is on."""
-        labels, network, offset = conversions.from_bqm(bqm)
+        labels, network, offset = conversions.plain_from_bqm(bqm)
         check_magnitudes(network.parameters, "Biases and weights")
         return cls._assemble(Graph(labels, hidden, network.topology), network, offset)
 
@@ -143,6 +146,11 @@ class BoltzmannMachine:
     @property
     def hidden(self) -> tuple[Label, ...]:
         return self.graph.hidden
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """The columns that the visible units stand for, each with its `name` and `values`."""
+        return self.coding.variables if self.coding else tuple(Variable(label) for label in self.visible)
 
     @property
     def targets(self) -> tuple[Label, ...]:
@@ -198,7 +206,7 @@ class BoltzmannMachine:
             raise InputError(f"Expected {len(self.network.parameters)} parameters, not shape {values.shape}.")
         check_magnitudes(values, "Parameters")
         network = Network(self.graph.topology, values)
-        machine = self._assemble(self.graph, network, self.offset, tuple(coding) if coding else self.coding)
+        machine = self._assemble(self.graph, network, self.offset, Coding.of(coding) if coding else self.coding)
         machine.hints = self.hints  # stale ones cost time, but bias nothing
         return machine
 
@@ -217,16 +225,23 @@ class BoltzmannMachine:
     def with_bias_unit(self) -> Self:
         """Fold the biases into links to a last unit, "bias". Clamped on, it leaves every energy as it was."""
         old, size = self.graph.topology, len(self.labels)
-        topology = Topology(size + 1, np.r_[old.first, np.arange(size)], np.r_[old.second, np.full(size, size)])
+        topology = Topology(
+            size + 1, np.r_[old.first, np.arange(size)], np.r_[old.second, np.full(size, size)], old.groups
+        )
         parameters = np.concatenate([np.zeros(size + 1), self.network.weights, self.network.biases])
         graph = Graph([*self.labels, unused_label("bias", self.graph.index)], self.hidden, topology)
-        return self._assemble(graph, Network(topology, parameters), self.offset)
+        coding = Coding([*self.variables, Variable(graph.labels[-1])]) if len(old.groups) else None
+        return self._assemble(graph, Network(topology, parameters), self.offset, coding)
 
     def energy(self, states: Any) -> Any:
-        """The energy of one 0/1 row over all the units, or an array for many rows."""
+        """The energy of one 0/1 row over all the units, or an array for many rows.
+
+        It is infinite where a categorical column has two values at once.
+        """
         rows = self.as_states(states)
         packed = bits.pack(np.atleast_2d(rows))
         energies = gibbs.energies(self.network, packed)[: len(np.atleast_2d(rows))] + self.offset
+        energies[are_impossible(self.graph.topology, np.atleast_2d(rows))] = np.inf
         return float(energies[0]) if rows.ndim == 1 else energies
 
     def energy_gaps(self, states: Any) -> np.ndarray:
@@ -248,29 +263,41 @@ class BoltzmannMachine:
         return rows.astype(np.int8, copy=False)
 
     def to_bqm(self, vartype: Any = "BINARY") -> dimod.BinaryQuadraticModel:
-        """A "BINARY" or "SPIN" BQM with the same labels and energies."""
+        """A "BINARY" or "SPIN" BQM with the same labels and energies. Penalties give a category one value at a time."""
         return conversions.to_bqm(self.network, self.labels, self.offset, vartype, self.graph.placement)
 
     def to_ising(self) -> tuple[dict[Label, float], dict[tuple[Label, Label], float], float]:
         """(h, J, offset), with E = h·s + Σ J s s + offset."""
-        fields, couplings, constant = conversions.to_spins(self.network)
+        penalised = self._with_penalties()
+        fields, couplings, constant = conversions.to_spins(penalised.network)
         h = dict(zip(self.labels, fields.tolist(), strict=True))
-        return h, dict(zip(self.links, couplings.tolist(), strict=True)), self.offset + constant
+        return h, dict(zip(penalised.links, couplings.tolist(), strict=True)), self.offset + constant
 
     def to_qubo(self) -> tuple[dict[tuple[Label, Label], float], float]:
         """(Q, offset), with E = Σ Q x x + offset."""
-        pairs = [*zip(self.labels, self.labels, strict=True), *self.links]
-        return dict(zip(pairs, (-self.network.parameters).tolist(), strict=True)), self.offset
+        penalised = self._with_penalties()
+        pairs = [*zip(self.labels, self.labels, strict=True), *penalised.links]
+        return dict(zip(pairs, (-penalised.network.parameters).tolist(), strict=True)), self.offset
 
     def spin_parameters(self) -> tuple[np.ndarray, scipy.sparse.csr_array, float]:
         """(b̃, w̃, c), with E = −b̃·s − Σ_{i<j} w̃_ij s_i s_j + c and s = 2x − 1."""
         fields, _, constant = conversions.to_spins(self.network)
         return -fields, self.weights / 4, self.offset + constant
 
+    def _with_penalties(self) -> Self:
+        """For other programs, which know nothing of categories."""
+        if not len(self.graph.topology.groups):
+            return self
+        network = without_groups(self.network)
+        return self._assemble(Graph(self.labels, self.hidden, network.topology), network, self.offset)
+
     def __repr__(self) -> str:
         largest = np.abs(self.network.weights).max(initial=0)
         weights = f"largest weight {largest:.3g}" if self.network.parameters.any() else "untrained"
-        sizes = f"{len(self.visible)} visible, {len(self.hidden)} hidden, {self.graph.topology.num_links} links"
+        columns = f" for {len(self.variables)} columns" if len(self.graph.topology.groups) else ""
+        sizes = (
+            f"{len(self.visible)} visible{columns}, {len(self.hidden)} hidden, {self.graph.topology.num_links} links"
+        )
         return f"<BoltzmannMachine: {sizes}, {weights}>"
 
 

@@ -11,24 +11,29 @@ UNKNOWN = -1
 
 
 class Question(NamedTuple):
-    """Which one of some `units` is on or, of a single unit, whether it is.
+    """Which one of some `units` is on, if any. The answers are called classes, and class k has unit k on.
 
-    The answers are called classes. Class k has unit k on, and a single unit has class 1 for off.
+    Attributes:
+        is_one_variable: The units are a column's, so there is a last class with all of them off.
     """
 
     units: np.ndarray
+    is_one_variable: bool = False
+
+    @property
+    def has_reference(self) -> bool:
+        return self.is_one_variable or len(self.units) == 1
 
     @property
     def patterns(self) -> np.ndarray:
         """The units' values, with a row for each class."""
-        return np.eye(max(2, len(self.units)), len(self.units), dtype=np.int8)
+        return np.eye(len(self.units) + self.has_reference, len(self.units), dtype=np.int8)
 
     def answers(self, values: np.ndarray) -> np.ndarray:
         """The class of each row of the units' `values`, or `UNKNOWN` where gaps hide it."""
         is_on = values > 0
-        if len(self.units) == 1:
-            return np.where(values[:, 0] < 0, UNKNOWN, 1 - is_on[:, 0])
-        return np.where(is_on.sum(axis=1) == 1, is_on.argmax(axis=1), UNKNOWN)
+        is_reference = self.has_reference & (values == 0).all(axis=1)
+        return np.select([is_on.sum(axis=1) == 1, is_reference], [is_on.argmax(axis=1), len(self.units)], UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -37,18 +42,22 @@ class Targets:
 
     Attributes:
         units: The visible units to predict.
-        are_exclusive: Just one of them is on in any row. Otherwise each is a question of its own.
+        are_exclusive: Just one of them is on in any row. Otherwise each variable is a question of its own.
         copies: For a target that has several qubits, the hidden units that share its value in training.
+        variables: The number of each unit's variable.
     """
 
     units: tuple[int, ...] = ()
     are_exclusive: bool = False
     copies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    variables: tuple[int, ...] = ()
 
     @cached_property
     def questions(self) -> list[Question]:
-        groups = [self.units] if self.are_exclusive else [(unit,) for unit in self.units]
-        return [Question(np.array(group)) for group in groups]
+        units, variables = np.array(self.units), np.array(self.variables)
+        if self.are_exclusive:
+            return [Question(units)]
+        return [Question(units[variables == own], is_one_variable=True) for own in dict.fromkeys(self.variables)]
 
     def voters(self, unit: int) -> list[int]:
         """The unit and its copies."""

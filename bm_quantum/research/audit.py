@@ -8,7 +8,8 @@ import dimod
 import numpy as np
 
 from bm_quantum.diagnostics.temperature import Temperature
-from bm_quantum.errors import InputError
+from bm_quantum.errors import InputError, SamplerError
+from bm_quantum.kernels import groups
 from bm_quantum.limits import MAX_READS, Seed, check_limit, check_number, random_generator
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.research.comparison import Comparison, compare
@@ -141,6 +142,12 @@ def _reads(
     check_limit("reads", counts.sum(dtype=float), MAX_READS)
     if not counts.all():
         rows, counts = rows[counts > 0], counts[counts > 0]
+    bounds = groups.bounds_of(model.graph.topology.groups_among(is_read), rows.shape[1])
+    if len(model.graph.topology.groups) and (clashes := groups.are_clashes(rows, bounds).any(axis=1)).any():
+        raise SamplerError(
+            f"{counts[clashes].sum():,} of the reads give a categorical column two values at once, which the model "
+            "never does. Leave those out to test the rest."
+        )
     claimed = sampleset.info.get("effective_reads")
     claimed = float(claimed) if isinstance(claimed, int | float) and claimed > 0 else math.inf
     if is_read.all():

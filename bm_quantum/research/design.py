@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bm_quantum.choice import choose_sampler
-from bm_quantum.data.coding import code_for
+from bm_quantum.data.coding import code_for_training
 from bm_quantum.data.reading import find_columns, read_data
 from bm_quantum.errors import InputError
 from bm_quantum.hardware.twin import NAME as CONTROL
@@ -22,7 +22,7 @@ from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research import families
 from bm_quantum.research.contenders import ANNEALERS, Contender
-from bm_quantum.research.spec import Spec, check_choice, listed
+from bm_quantum.research.spec import READING, Spec, check_choice, listed
 from bm_quantum.research.structures import machine_for
 
 MAX_TRIALS = 100_000
@@ -41,8 +41,13 @@ class Problem:
 
     @property
     def fingerprint(self) -> str:
-        tables = [np.asarray(table) for table in (self.train, self.validation, self.test) if table is not None]
+        tables = [_as_array(table) for table in (self.train, self.validation, self.test) if table is not None]
         return digest(self.name, self.model.parameters, self.model.graph.topology.first, *tables, *self.model.targets)
+
+
+def _as_array(table: pd.DataFrame) -> np.ndarray:
+    values = np.asarray(table)
+    return values.astype(str) if values.dtype.hasobject else values  # the bytes of objects are their addresses
 
 
 @dataclass(frozen=True)
@@ -152,8 +157,8 @@ def _data_sets(entry: dict[str, Any], spec: Spec, contenders: list[Contender]) -
         family, train, test, targets = _tables(entry, spec, size)
         sizes = None if layers is None else listed(layers)
         model = machine_for(train, structure, sizes, targets, entry.get("copies"), qpu)
-        rows, coding = code_for(model, train)
-        model = aimed_at(model.with_parameters(model.parameters, coding=coding), targets, rows)
+        model, coded = code_for_training(model, train)
+        model = aimed_at(model, targets, coded.rows)
         others = {"test": test} | {
             part: read_data(spec.folder / entry[part], threshold=entry.get("threshold"), model=model)
             for part in ("validation", "test")
@@ -171,7 +176,7 @@ def _tables(entry: dict[str, Any], spec: Spec, size: int) -> tuple[str, pd.DataF
     test, targets = None, entry.get("targets", [])
     if "file" in entry:
         family = entry.get("label", Path(entry["file"]).name)
-        train = read_data(spec.folder / entry["file"], columns=entry.get("columns"), threshold=entry.get("threshold"))
+        train = read_data(spec.folder / entry["file"], **{name: entry[name] for name in READING if name in entry})
     elif entry["family"] == "digits":
         family, (train, test) = entry.get("label", "digits"), families.digits()
         targets = targets or families.DIGIT_LABELS

@@ -9,7 +9,13 @@ from bm_quantum.diagnostics.distances import distinct_rows
 from bm_quantum.diagnostics.independence import effective_reads
 from bm_quantum.diagnostics.kinship import family_of_copies, family_of_likenesses
 from bm_quantum.diagnostics.marginal import Marginal
-from bm_quantum.diagnostics.temperature import Temperature, flip_costs, global_temperature, local_temperature
+from bm_quantum.diagnostics.temperature import (
+    Temperature,
+    flip_costs,
+    global_temperature,
+    local_temperature,
+    typical_cost,
+)
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.moments import MomentCounter
@@ -55,7 +61,7 @@ class Reads:
             chosen = np.linspace(0, len(rows) - 1, self._most_rows_to_flip + 1).astype(int)
             weights = counts[chosen].astype(np.float64)
         local, costs = self._local_temperature(bits.take(states, chosen), weights)
-        self.excited = int(weights @ (costs < -1e-5 * np.abs(costs).mean()).any(axis=0))
+        self.excited = int(weights @ (costs < -1e-5 * typical_cost(costs)).any(axis=0))
         self.frozen_share = 1 - self.excited / weights.sum()
         # Frozen reads are alike because they are frozen, and sweeps would not part them.
         unrelated = self.size / (self._family_size(local.beta, rng) if local.beta and local.beta > 0 else 1)

@@ -26,7 +26,10 @@ _SAMPLER = {"name": str, "label": str, "arguments": dict, "options": dict, "grid
 _MODEL_FILE = {"file": str, "label": str}
 _MODEL_FAMILY = {"family": str, "graph": str, "size": _SIZES, "strength": _NUMBER, "label": str}
 _MACHINE = {"hidden": _SIZES, "structure": str, "targets": list, "copies": int}
-_DATA_FILE = _MODEL_FILE | _MACHINE | {"test": str, "validation": str, "columns": list, "threshold": _NUMBER}
+# The options of `read_data`.
+READING: dict[str, Any] = dict.fromkeys(("columns", "drop", "categories", "one_hot"), list)
+READING |= {"threshold": (*_NUMBER, dict), "bins": (int, list, dict), "weights": (str, int)}
+_DATA_FILE = _MODEL_FILE | _MACHINE | {"test": str, "validation": str} | READING
 _DATA_FAMILY = _MACHINE | {"family": str, "size": _SIZES, "label": str}
 
 

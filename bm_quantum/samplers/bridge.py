@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits, gibbs, groups
 from bm_quantum.kernels.free_energy import rough_energies
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
@@ -121,7 +121,8 @@ def _follow_rows(
     gibbs.sweep(network, states, rng, beta=0.0, free=free, base=biases, components=owners)
     path = _RowPath(network, biases, owners, free, rng)
     run = follow(path, states, rng, populations=len(owners) // island_size, **limits)
-    return run, (np.log1p(np.exp(biases, dtype=np.float64)) * is_unknown).sum(axis=0)
+    bounds = network.topology.bounds
+    return run, (groups.log_norms(biases.astype(np.float64), bounds) * is_unknown[bounds[:-1]]).sum(axis=0)
 
 
 def copies_of_rows(
@@ -138,7 +139,7 @@ def copies_of_rows(
 
 def _scouts(network: Network, hints: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A block of chains, cooled quickly from independent units, to find modes that no hint lies in."""
-    base = independent_biases(bits.means(hints))
+    base = independent_biases(network, bits.means(hints))
     scouts = hints[:1].copy()
     gibbs.sweep(network, scouts, rng, _SWEEPS_OF_A_SCOUT, warm_up=_SWEEPS_OF_A_SCOUT, base=base)
     return scouts

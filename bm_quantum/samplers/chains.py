@@ -10,6 +10,7 @@ from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits, gibbs, lone
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
+from bm_quantum.model.constraints import mended, without_groups
 from bm_quantum.model.conversions import bqm_from_vectors, to_spins
 from bm_quantum.samplers import equilibrium
 from bm_quantum.samplers.annealing import anneal, without_base
@@ -22,6 +23,14 @@ __all__ = ["GibbsSampler", "NealSampler"]
 _SWEEPS_PER_TEMPERATURE = 3
 _FINAL_SWEEPS = 32
 _WORK_OF_A_SPARE_POPULATION = 1.5e6
+
+
+def coin_flips(network: Network, num_blocks: int, rng: np.random.Generator) -> np.ndarray:
+    """Packed states, with every possible one equally likely."""
+    states = bits.random_states(num_blocks, network.num_units, rng)
+    if len(network.topology.groups):
+        gibbs.sweep(network, states, rng, beta=0.0)
+    return states
 
 
 class ChainSampler(LocalSampler):
@@ -57,7 +66,7 @@ class ChainSampler(LocalSampler):
         num_sweeps, states = options.get("num_sweeps", 1000), options.get("initial_states")
         start, warm_up = ("random", num_sweeps // 2) if states is None else ("given", 0)
         if states is None:
-            states = bits.random_states(bits.count_blocks(num_reads), network.num_units, rng)
+            states = coin_flips(network, bits.count_blocks(num_reads), rng)
         states = self.run_chains(network, states, num_reads, rng, num_sweeps, warm_up)
         return Draws(states, num_reads, {"start": start, "num_sweeps": num_sweeps})
 
@@ -122,7 +131,7 @@ class GibbsSampler(ChainSampler):
     def run_chains(
         self, network: Network, states: np.ndarray, count: int, rng: np.random.Generator, num_sweeps: int, warm_up: int
     ) -> np.ndarray:
-        if count > lone.MOST_CHAINS:
+        if count > lone.MOST_CHAINS or len(network.topology.groups):
             return super().run_chains(network, states, count, rng, num_sweeps, warm_up)
         rows = bits.unpack(states, count)
         for row in rows:
@@ -150,7 +159,7 @@ class NealSampler(ChainSampler):
         affordable = int(_WORK_OF_A_SPARE_POPULATION / self.slowness / network.topology.sweep_work)
         wanted = bits.count_blocks(num_reads)
         blocks = max(wanted, min(affordable, max(4 * wanted, 128)))
-        own = self.cool(network, bits.random_states(blocks, network.num_units, rng), 0.0, num_reads, rng)
+        own = self.cool(network, coin_flips(network, blocks, rng), 0.0, num_reads, rng)
         return checked(network, own, rng, **options)
 
     def advance(
@@ -170,7 +179,8 @@ class NealSampler(ChainSampler):
         spare = math.ceil(LANES / (network.num_units * num_sweeps))
         for value in np.unique(betas):
             tempered = without_base(without_base(network, base).scaled(value), None if base is None else -base)
-            bqm = bqm_from_vectors(network.topology, *to_spins(tempered), "SPIN", None)
+            tempered = without_groups(tempered)
+            bqm = bqm_from_vectors(tempered.topology, *to_spins(tempered), "SPIN", None)
             spins = 2 * bits.unpack(states[betas == value]) - 1
             spins = np.concatenate([spins[:spare], spins])
             reads = self._annealer.sample(
@@ -181,4 +191,5 @@ class NealSampler(ChainSampler):
                 proposal_acceptance_criteria="Gibbs",
                 seed=int(rng.integers(1, 2**31)),
             )
-            states[betas == value] = bits.pack(read_sampleset(reads, units)[0][spare:])
+            rows = read_sampleset(reads, units)[0][spare:]
+            states[betas == value] = bits.pack(mended(network, rows, rng))

@@ -24,7 +24,7 @@ class Climbers:
         self._network = network
         is_strong = network.topology.sum_at_units(network.weights**2) > _LEAST_STRENGTH
         self._is_summed = unlinked_units(network.topology, np.ones(network.num_units, bool))
-        self._strong_units = np.flatnonzero(is_strong & ~self._is_summed)
+        self._strong_units = np.flatnonzero(is_strong & ~self._is_summed & ~network.topology.is_grouped)
 
     def __bool__(self) -> bool:
         return 0 < len(self._strong_units) <= min(_MOST_STRONG_UNITS, int(self._is_summed.sum()) // 2)

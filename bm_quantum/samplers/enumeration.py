@@ -12,9 +12,14 @@ from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.kernels.runtime import spread
 from bm_quantum.limits import MAX_ENUMERATED_UNITS
+from bm_quantum.samplers.variable_enumeration import VariableEnumeration
 
 _TERMS_PER_CHUNK = 2**22
 _NO_MOMENTS, _NO_STARTS, _NO_DRAWS = np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0)
+
+
+def enumeration_of(network: Network) -> Enumeration | VariableEnumeration:
+    return VariableEnumeration(network) if len(network.topology.groups) else Enumeration(network)
 
 
 class Enumeration:

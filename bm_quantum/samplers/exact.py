@@ -8,9 +8,9 @@ import numpy as np
 from bm_quantum.errors import LimitError
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
-from bm_quantum.limits import MAX_ENUMERATED_UNITS
+from bm_quantum.limits import MAX_ENUMERATED_STATES, MAX_ENUMERATED_UNITS
 from bm_quantum.samplers.elimination import MAX_TREEWIDTH, Elimination
-from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.enumeration import enumeration_of
 from bm_quantum.samplers.local import Capabilities, LocalSampler
 from bm_quantum.samplers.parts import Part, independent_parts, side_by_side
 from bm_quantum.samplers.precision import precision_of
@@ -57,7 +57,8 @@ def require_exact_method(network: Network, *, only_log_z: bool = False) -> Exact
     raise LimitError(
         f"This model of {network.num_units:,} units is too large for exact methods, which need each independent part "
         f"to have about {MAX_ENUMERATED_UNITS} units or fewer (on one side, if restricted) or a treewidth of at most "
-        f'{MAX_TREEWIDTH}. Use "gibbs" or "tempering".'
+        f"{MAX_TREEWIDTH}, or with categories at most {MAX_ENUMERATED_STATES:,} combinations of values. "
+        'Use "gibbs" or "tempering".'
     )
 
 
@@ -74,9 +75,9 @@ class ExactSampler(LocalSampler):
 
 
 def _for_the_whole(network: Network, most_work: float, only_log_z: bool) -> ExactMethod:
-    enumeration = Enumeration(network)
+    enumeration = enumeration_of(network)
     most_work = min(enumeration.work, most_work)
-    if most_work <= _WORK_OF_PLANNING:
+    if most_work <= _WORK_OF_PLANNING or len(network.topology.groups):
         return enumeration
     elimination = Elimination(network, most_work, keeps_tables=not only_log_z)
     return elimination if elimination.work < enumeration.work else enumeration

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits, gibbs, groups
+from bm_quantum.kernels.chances import mean_spins
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 
@@ -34,28 +34,28 @@ class Mixture(NamedTuple):
         return nearest, np.subtract(joints, nearest, out=np.empty(joints.shape, np.float32))
 
 
-def independent_biases(means: np.ndarray) -> np.ndarray:
+def independent_biases(network: Network, means: np.ndarray) -> np.ndarray:
     """Biases of unlinked units with about these means, but with no state out of reach."""
-    return logit(np.clip(means, 0.005, 0.995))
+    return groups.log_odds_of(means, network.topology.bounds, 0.005)
 
 
 def fit_mixture(network: Network, hints: np.ndarray, components: int) -> Mixture:
     """Cluster the hints around ones that are far apart, so that a rare mode gets a component too."""
     nearest_centres, _ = far_apart_centres(bits.unpack(hints), components)
-    first_guess = _with_shares(mean_field_biases(network, hints, nearest_centres))
+    first_guess = _with_shares(network, mean_field_biases(network, hints, nearest_centres))
     biases = mean_field_biases(network, hints, first_guess.log_joints(hints)[1].argmax(axis=0))
     # Where some clusters have come out empty, others serve twice.
-    return _with_shares(biases[:, np.arange(components) % biases.shape[1]])
+    return _with_shares(network, biases[:, np.arange(components) % biases.shape[1]])
 
 
-def mixture_of(means: np.ndarray, shares: np.ndarray) -> Mixture:
+def mixture_of(network: Network, means: np.ndarray, shares: np.ndarray) -> Mixture:
     """From each unit's mean in each component, shaped (units, components)."""
-    return _with_shares(_biases_of(means), shares)
+    return _with_shares(network, _biases_of(network, means), shares)
 
 
 def unit_chances(network: Network, states: np.ndarray) -> np.ndarray:
     """Each unit's chance of being on given the rest, shaped (units, chains). It has a bit's mean, and less noise."""
-    return (1 + np.tanh(gibbs.fields(network, states, np.arange(network.num_units)) / 2)) / 2
+    return (1 + mean_spins(network, states, np.arange(network.num_units))) / 2
 
 
 def far_apart_centres(
@@ -90,17 +90,16 @@ def mean_field_biases(network: Network, states: np.ndarray, clusters: np.ndarray
     num_passes = math.ceil(states.size * LANES / _VALUES_PER_PASS)
     spins = []
     for units in np.array_split(np.arange(network.num_units), num_passes):
-        gaps = gibbs.fields(network, sorted_states, units)
-        spins.append(np.add.reduceat(np.tanh(gaps / 2), firsts, axis=1) / sizes)
-    return _biases_of((1 + np.concatenate(spins)) / 2)
+        spins.append(np.add.reduceat(mean_spins(network, sorted_states, units), firsts, axis=1) / sizes)
+    return _biases_of(network, (1 + np.concatenate(spins)) / 2)
 
 
-def _biases_of(means: np.ndarray) -> np.ndarray:
-    return gibbs.rounded(logit(means.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)))
+def _biases_of(network: Network, means: np.ndarray) -> np.ndarray:
+    return gibbs.rounded(groups.log_odds_of(means, network.topology.bounds, _LEAST_CHANCE))
 
 
-def _with_shares(biases: np.ndarray, shares: np.ndarray | None = None) -> Mixture:
+def _with_shares(network: Network, biases: np.ndarray, shares: np.ndarray | None = None) -> Mixture:
     """By default, equal ones."""
     log_shares = -math.log(biases.shape[1]) if shares is None else np.log(shares)
-    log_norms = np.log1p(np.exp(biases, dtype=np.float64)).sum(axis=0) - log_shares
+    log_norms = groups.log_norms(biases.astype(np.float64), network.topology.bounds).sum(axis=0) - log_shares
     return Mixture(np.ascontiguousarray(biases), log_norms)

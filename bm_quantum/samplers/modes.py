@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels import bits
+from bm_quantum.kernels.chances import surprises
 from bm_quantum.kernels.free_energy import rough_energies
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.annealing import resample
@@ -33,10 +34,8 @@ class Hints(NamedTuple):
     @classmethod
     def of(cls, network: Network, states: np.ndarray, shares: np.ndarray | None = None) -> Hints:
         rows = bits.unpack(states, None if shares is None else len(shares))
-        gaps = gibbs.fields(network, states, np.arange(network.num_units))[:, : len(rows)]
-        # Where units are independent, p(x) is the product of each one's chance given the rest.
-        surprises = np.maximum(gaps * (1 - 2 * rows.T), 0) + np.log1p(np.exp(-np.minimum(np.abs(gaps), 30)))
-        masses = surprises.sum(axis=0, dtype=np.float64) - rough_energies(network, states)[: len(rows)]
+        # Where variables are independent, p(x) is the product of each one's chance given the rest.
+        masses = (surprises(network, states) - rough_energies(network, states))[: len(rows)]
         return cls(rows, masses, np.zeros(len(rows)) if shares is None else shares)
 
     @classmethod
@@ -58,7 +57,7 @@ class Modes(NamedTuple):
         """A power of two."""
         return max(_FEWEST_ISLANDS, 2 ** int(np.ceil(np.log2(_ISLANDS_PER_COMPONENT * len(self.shares)))))
 
-    def start(self, num_islands: int, rng: np.random.Generator) -> tuple[Mixture, np.ndarray]:
+    def start(self, network: Network, num_islands: int, rng: np.random.Generator) -> tuple[Mixture, np.ndarray]:
         """A mixture, and the component that each island is drawn from.
 
         Each component has enough islands to show its own error, and the rest follow the shares.
@@ -66,7 +65,7 @@ class Modes(NamedTuple):
         num_modes = len(self.shares)
         spare = resample(self.shares[None], rng, num_islands - _FEWEST_OF_A_COMPONENT * num_modes)
         counts = _FEWEST_OF_A_COMPONENT + np.bincount(spare, minlength=num_modes)
-        return mixture_of(self.means, counts / num_islands), np.repeat(np.arange(num_modes), counts)
+        return mixture_of(network, self.means, counts / num_islands), np.repeat(np.arange(num_modes), counts)
 
 
 def one_mode(means: np.ndarray) -> Modes:

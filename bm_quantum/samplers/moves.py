@@ -102,7 +102,9 @@ def advance(
 
 
 def find_moves(network: Network, states: np.ndarray, rng: np.random.Generator) -> Moves | None:
-    """Sets that some of these packed states accept, if there are any."""
+    """Sets that some of these packed states accept, if there are any. Blind flips would break a group."""
+    if len(network.topology.groups):
+        return None
     sets, barriers = _trials(network, states, rng)
     # Turning every unit over is too long a way for a trial, and joins the halves of a model with weak fields.
     members = np.concatenate([sets[sets >= 0], np.arange(network.num_units)])

@@ -23,8 +23,11 @@ class Part(NamedTuple):
 def independent_parts(network: Network) -> list[Part]:
     """Each large connected part, and all the small ones as one."""
     topology = network.topology
-    _, part_of_unit = connected_parts(topology.num_units, topology.first, topology.second)
+    variables = topology.of_variables if len(topology.groups) else topology
+    _, part_of_variable = connected_parts(variables.num_units, variables.first, variables.second)
+    part_of_unit = part_of_variable[topology.variable_of]
     is_small = np.bincount(part_of_unit)[part_of_unit] <= _LARGEST_SMALL_PART
+    is_small &= np.bincount(part_of_unit, topology.is_grouped)[part_of_unit] == 0  # elimination knows no groups
     labels, part_of_unit = np.unique(np.where(is_small, -1, part_of_unit), return_inverse=True)
     if len(labels) <= 1:
         return [Part(network, np.arange(topology.num_units), np.arange(topology.num_links))]
@@ -34,7 +37,8 @@ def independent_parts(network: Network) -> list[Part]:
     links_of_parts = _members(part_of_unit[topology.first], len(labels))
     for units, links in zip(units_of_parts, links_of_parts, strict=True):
         position[units] = np.arange(len(units))
-        own = Topology(len(units), position[topology.first[links]], position[topology.second[links]])
+        ends = position[topology.first[links]], position[topology.second[links]]
+        own = Topology(len(units), *ends, topology.groups_among(units))
         parameters = np.concatenate([network.biases[units], network.weights[links]])
         parts.append(Part(Network(own, parameters), units, links))
     return parts

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from bm_quantum.kernels import bits
+from bm_quantum.kernels import bits, groups
 from bm_quantum.samplers.census import Census
 from bm_quantum.samplers.modes import Hints, Modes, find_modes, one_mode
 from bm_quantum.samplers.population import Population
@@ -128,7 +128,8 @@ class FromCoinFlips(Route):
     name = "annealed"
 
     def starts(self) -> list[Modes]:
-        return [one_mode(np.full(self.runner.network.num_units, 0.5))]
+        bounds = self.runner.network.topology.bounds
+        return [one_mode(groups.for_units(1 / (1 + np.diff(bounds)), bounds))]
 
 
 class FromHints(Route):

@@ -34,7 +34,7 @@ class Runner:
         """One bridge, which hurries once it has taken `unhurried_work`."""
         network, smallest = self.network, num_islands * SMALLEST_ISLAND // LANES
         num_blocks = smallest * max(1, round(num_blocks / smallest))
-        mixture, islands = modes.start(num_islands, self.rng)
+        mixture, islands = modes.start(network, num_islands, self.rng)
 
         def on_step(t: float) -> None:
             self._progress.report(f"{self.status}; {num_blocks * LANES:,} chains are {t:.0%} of the way")

@@ -13,6 +13,7 @@ import numpy as np
 from bm_quantum.errors import SamplerError
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
+from bm_quantum.model.constraints import are_impossible, mended
 from bm_quantum.model.conversions import to_bqm
 from bm_quantum.model.graph import Label
 from bm_quantum.samplers.local import Capabilities, LocalSampler
@@ -178,4 +179,6 @@ class Source:
             rows = rows[np.searchsorted(np.cumsum(counts), picked, side="right")]
         elif "initial_state" in sampleset.record.dtype.names:
             info["initial_state"] = sampleset.record.initial_state
+        if num_impossible := int(are_impossible(network.topology, rows).sum()):
+            rows, info["mended_reads"] = mended(network, rows, rng), num_impossible
         return Draws(bits.pack(rows), num_reads, info)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
+from bm_quantum.model.constraints import mended
 from bm_quantum.model.conversions import to_bqm
 from bm_quantum.samplers.local import LocalSampler
 from bm_quantum.samplers.samplesets import Draws, read_sampleset
@@ -43,7 +44,7 @@ class PathIntegralSampler(LocalSampler):
             **self._ocean_options,
         )
         rows = np.repeat(*read_sampleset(reads, range(network.num_units)), axis=0)
-        return Draws(bits.pack(rows), num_reads, {"num_sweeps": num_sweeps})
+        return Draws(bits.pack(mended(network, rows, rng)), num_reads, {"num_sweeps": num_sweeps})
 
 
 class RotorSampler(PathIntegralSampler):

@@ -30,7 +30,7 @@ from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.annealing import RESAMPLE_BELOW, Annealed, effective_share, pooled, resample
 from bm_quantum.samplers.bridge import bridge
 from bm_quantum.samplers.chains import ChainSampler
-from bm_quantum.samplers.enumeration import Enumeration
+from bm_quantum.samplers.enumeration import enumeration_of
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class WeightedChains:
 
     def _replaced(self, chains: Chains, network: Network, batch: Batch, rng: np.random.Generator, care: Care) -> Chains:
         if self._is_quick_to_enumerate:
-            enumeration = Enumeration(network)
+            enumeration = enumeration_of(network)
             zeros = np.zeros(self.num_blocks * LANES)
             pause = self._steps_to_earn(enumeration.work + defaults.WORK_AROUND_A_STEP)
             return Chains(enumeration.draw(self.num_blocks, rng), zeros, zeros, pause)
@@ -141,7 +141,7 @@ class WeightedChains:
         steps = defaults.STEPS_OF_A_SHORT_BRIDGE
         bridge_work = defaults.bridge_work(self.topology, self._recipe.components, self._bridge_blocks, steps)
         any_network = Network(self.topology, np.zeros(self.topology.num_units + self.topology.num_links))
-        return Enumeration(any_network).work <= bridge_work
+        return enumeration_of(any_network).work <= bridge_work
 
     def _steps_to_earn(self, work: float, share: float = defaults.SHARE_FOR_RENEWAL) -> int:
         return math.ceil(work / (share * self._recipe.step_work))

@@ -22,6 +22,7 @@ _RAW_DIAGNOSTICS = (
     "device_beta",
     "chain_break_fraction",
     "broken_read_fraction",
+    "impossible_read_fraction",
     "mended_reads",
     "cooling_sweeps",
 )

@@ -45,7 +45,7 @@ class TemperedChains:
         ladder, base = state.ladder, state.base
         if state.step % defaults.STEPS_BETWEEN_LADDER_TUNINGS == 0:
             ladder = ladder.retuned(defaults.RUNGS, defaults.RUNGS)
-            base = independent_biases(bits.means(batch.completed(network, rng)))
+            base = independent_biases(network, bits.means(batch.completed(network, rng)))
         # Careful chains may be more than the ladder is wide.
         exchanged = chains.states[: self._chains.num_blocks]
         if state.step == 0:

@@ -1,0 +1,155 @@
+"""Tell from its cells what kind of column this is. Where that is ambiguous, the user is asked."""
+
+import re
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bm_quantum.data import bins
+from bm_quantum.data.cells import USUAL_VALUES, Meaning, meaning, needs_own_letters, spelling
+from bm_quantum.data.table import Table
+from bm_quantum.limits import MAX_CATEGORIES, check_limit
+from bm_quantum.model.coding import Variable
+
+# A scale from 0 to 10, or the months; and the states of a country. More are seldom meant as categories.
+_MOST_NUMBERS, _MOST_WORDS = 12, 64
+# Values that occur only once are this share of a category's rows at most.
+_MOST_LONE_VALUES = 0.25
+# Where two values fill this share of a column and nothing else recurs, the rest are slips.
+_SHARE_OF_TWO_VALUES = 0.9
+# Names may repeat now and then, and still be identifiers.
+_SHARE_OF_DISTINCT_NAMES = 0.8
+# With fewer rows, distinct whole numbers may run on by chance: in steps of one, or else in any way.
+_ROWS_OF_A_COUNTER, _ROWS_OF_A_SERIAL_NUMBER = 4, 30
+_NAME_OF_AN_IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|row[ _.]?(names?|id|no|number)?|index|caseid|respondent)|.*[a-z](ID|Id)"
+)
+_NAME_OF_COUNTS = re.compile(r"(?i)n|counts?|freq|frequency|weights?|occurrences")
+
+
+class Kind(Enum):
+    TWO_VALUED = auto()  # or meant to be, in which case coding names the stray value
+    CATEGORY = auto()
+    IDENTIFIER = auto()
+    MANY_NUMBERS = auto()
+    MANY_WORDS = auto()
+    PERHAPS_COUNTS = auto()
+
+
+class Profile:
+    """One column's distinct values and how often each occurs.
+
+    Args:
+        counts: How often each row occurred, if the table says.
+    """
+
+    def __init__(self, table: Table, index: int, counts: np.ndarray | None = None) -> None:
+        self._table, self._index, self._counts = table, index, counts
+        self.name = table.names[index]
+        self._codes, self._cells, self._is_declared = table.column(index)
+        is_literal = needs_own_letters(self._cells)
+        self._meanings = [meaning(cell, is_literal) for cell in self._cells]
+        self._places: dict[Meaning, int] = {}
+        for value in self._meanings:
+            if value is not None:
+                self._places.setdefault(value, len(self._places))
+        self.values = list(self._places)
+        self.numbers = [value for value in self.values if isinstance(value, float)]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The number of rows that hold each of `values`."""
+        return self._tally(None)
+
+    @cached_property
+    def observations(self) -> np.ndarray:
+        """As `rows`, with each one as often as it occurred."""
+        return self._tally(self._counts)
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self._is_identifier():
+            return Kind.IDENTIFIER
+        if self._is_declared:
+            return Kind.CATEGORY if len(self.values) > 1 else Kind.TWO_VALUED
+        if len(self.values) <= 2:
+            are_bins = len(self.values) == 2 and bins.are_bins(self._spelt_values())
+            return Kind.CATEGORY if are_bins else Kind.TWO_VALUED
+        has_whole_counts = self._counts is not None and (self._counts == self._counts.round()).all()
+        recurs = (self.rows > 1) | (has_whole_counts & (self.observations > 1))
+        if recurs.sum() < 3 and self._has_strays():
+            return Kind.TWO_VALUED
+        do_values_recur = recurs.sum() >= 3 and (~recurs).sum() <= _MOST_LONE_VALUES * self.observations.sum()
+        are_numbers_few = len(self.numbers) <= _MOST_NUMBERS and all(number.is_integer() for number in self.numbers)
+        is_numeric = 2 * len(self.numbers) > len(self.values)
+        if is_numeric and not (do_values_recur and are_numbers_few):
+            return Kind.MANY_NUMBERS
+        if is_numeric and self._counts is None and _NAME_OF_COUNTS.fullmatch(str(self.name)):
+            return Kind.PERHAPS_COUNTS
+        return Kind.CATEGORY if do_values_recur and len(self.values) <= _MOST_WORDS else Kind.MANY_WORDS
+
+    def as_category(self) -> Variable:
+        """With its declared order, or else with numbers first and then words."""
+        check_limit(f"values in column {self.name!r}", len(self.values), MAX_CATEGORIES)
+        self._table.numbers_of(self._index)  # refuses those that could be read in two ways
+        order = list(range(len(self.values)))
+        if not self._is_declared:
+            order.sort(key=lambda place: (isinstance(self.values[place], str), self.values[place]))
+        spelt = self._spelt_values()
+        return category(self.name, [spelt[place] for place in order], self.observations[order])
+
+    def in_bins(self, wanted: int | list[float]) -> Variable:
+        """With that many bins of about equal counts, or with those edges."""
+        numbers = self._table.numbers_of(self._index)
+        for code, value in enumerate(self._meanings):
+            if value is not None and not np.isfinite(numbers[code]):
+                row = int(np.argmax(self._codes == code))
+                problem = f"{spelling(self._cells[code])!r} is not a finite number"
+                raise self._table.refuse(self._index, row, problem, "Correct it, or leave it empty")
+        numbers = np.array(self.numbers)
+        names = bins.names_of_bins(
+            bins.even_edges(numbers, self.observations, wanted) if isinstance(wanted, int) else wanted
+        )
+        return category(self.name, names, np.bincount(bins.find_bins(names, numbers), self.observations, len(names)))
+
+    def _spelt_values(self) -> list[Any]:
+        first_cells = dict(zip(self._meanings[::-1], self._cells[::-1], strict=True))
+        return [spelling(first_cells[value]) for value in self.values]
+
+    def _tally(self, weights: np.ndarray | None) -> np.ndarray:
+        of_cells = np.bincount(self._codes + 1, weights, len(self._cells) + 1)[1:]
+        places = np.array([self._places.get(value, len(self.values)) for value in self._meanings], np.intp)
+        return np.bincount(places, of_cells, len(self.values) + 1)[:-1]
+
+    def _has_strays(self) -> bool:
+        """Whether a column in which no third value recurs was meant to have two."""
+        is_usual = [value in USUAL_VALUES for value in self.values]
+        has_one_stray = len(self.values) == 3 and (self.rows.max() > 1 or sum(is_usual) >= 2)
+        return has_one_stray or np.sort(self.rows)[-2:].sum() >= _SHARE_OF_TWO_VALUES * self.rows.sum()
+
+    def _is_identifier(self) -> bool:
+        num_rows, num_values = self._table.num_rows, len(self.values)
+        if len(self._table.names) == 1 or self._is_declared:
+            return False
+        are_whole = all(number.is_integer() for number in self.numbers)
+        if self._table.has_header and _NAME_OF_AN_IDENTIFIER.fullmatch(str(self.name)) and are_whole:
+            return num_values == num_rows > 1 or num_values > _MOST_NUMBERS
+        if num_values < max(3, _SHARE_OF_DISTINCT_NAMES * num_rows):
+            return False
+        if 2 * len(self.numbers) <= num_values:
+            return sum(value in USUAL_VALUES for value in self.values) < 2 or num_values > _MOST_WORDS
+        if len(self.numbers) < num_rows or not are_whole:
+            return False
+        steps = np.diff(self._table.numbers_of(self._index)[self._codes])
+        has_no_holes = np.ptp(self.numbers) == num_rows - 1
+        if num_rows >= _ROWS_OF_A_SERIAL_NUMBER:
+            return bool(has_no_holes or (steps > 0).all())
+        return num_rows >= _ROWS_OF_A_COUNTER and bool((steps == 1).all())
+
+
+def category(name: Any, values: Any, observations: np.ndarray, one_hot: tuple[Any, ...] = ()) -> Variable:
+    """The commonest value is the reference, since a sampler that flips one unit at a time must pass through that."""
+    reference = int(observations.argmax()) if len(values) > 2 else 0
+    return Variable(name, tuple(values), reference, is_category=True, one_hot=one_hot)
