@@ -36,21 +36,21 @@ def names_of_bins(edges: Sequence[float]) -> tuple[str, ...]:
 
 
 def are_bins(values: Sequence[Any]) -> bool:
-    return all(_ends(value) for value in values)
+    return all(ends_of(value) for value in values)
 
 
 def find_bins(names: Sequence[str], numbers: np.ndarray) -> np.ndarray:
     """The position of the bin that holds each number, or −1."""
     positions = np.full(len(numbers), -1)
     for position, name in enumerate(names):
-        low, high = _ends(name)
+        low, high = ends_of(name)
         is_above = numbers >= low if name.startswith("[") else numbers > low
         is_below = numbers <= high if name.endswith("]") else numbers < high
         positions[is_above & is_below] = position
     return positions
 
 
-def _ends(name: Any) -> tuple[float, ...]:
+def ends_of(name: Any) -> tuple[float, ...]:
     """The two ends of an interval, or nothing if this is not one."""
     match = _INTERVAL.fullmatch(name) if isinstance(name, str) else None
     ends = [meaning(end) for end in match.group(2, 3)] if match else []

@@ -95,9 +95,11 @@ class Profile:
         check_limit(f"values in column {self.name!r}", len(self.values), MAX_CATEGORIES)
         self._table.numbers_of(self._index)  # refuses those that could be read in two ways
         order = list(range(len(self.values)))
-        if not self._is_declared:
-            order.sort(key=lambda place: (isinstance(self.values[place], str), self.values[place]))
         spelt = self._spelt_values()
+        if bins.are_bins(spelt):
+            order.sort(key=lambda place: bins.ends_of(spelt[place]))
+        elif not self._is_declared:
+            order.sort(key=lambda place: (isinstance(self.values[place], str), self.values[place]))
         return category(self.name, [spelt[place] for place in order], self.observations[order])
 
     def in_bins(self, wanted: int | list[float]) -> Variable:
@@ -152,4 +154,6 @@ class Profile:
 def category(name: Any, values: Any, observations: np.ndarray, one_hot: tuple[Any, ...] = ()) -> Variable:
     """The commonest value is the reference, since a sampler that flips one unit at a time must pass through that."""
     reference = int(observations.argmax()) if len(values) > 2 else 0
-    return Variable(name, tuple(values), reference, is_category=True, one_hot=one_hot)
+    are_numbers = not one_hot and not any(isinstance(value, str) for value in values)
+    is_ordered = are_numbers or bins.are_bins(values)
+    return Variable(name, tuple(values), reference, is_category=True, one_hot=one_hot, is_ordered=is_ordered)

@@ -8,6 +8,7 @@ import numpy as np
 from bm_quantum.kernels.adam import MOMENTUM_DECAY, centred_adam_step
 from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.learning import defaults
+from bm_quantum.model.ridge import Ridge
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Adam:
     topology: Topology
     pseudo_counts: np.ndarray
     l1: float
+    ridge: Ridge
 
     def init(self, centres: np.ndarray) -> AdamState:
         momentum, variance = np.zeros((2, self.topology.num_units + self.topology.num_links), np.float32)
@@ -55,6 +57,9 @@ class Adam:
         """The next state and the network that it proposes. `gradient` is used up."""
         updates = state.updates + 1
         centres = state.centres + defaults.CENTRE_DECAY * (data_moments[: network.num_units] - state.centres)
+        if not self.ridge.is_plain:
+            gradient[network.num_units :] -= l2 * self.ridge.slopes(network.weights)
+            l2 = 0.0  # the kernel applies only the plain kind
         parameters = centred_adam_step(
             self.topology.first,
             self.topology.second,

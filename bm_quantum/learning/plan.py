@@ -32,6 +32,7 @@ from bm_quantum.learning.scoring import Scorer
 from bm_quantum.learning.start import IndependentUnits
 from bm_quantum.model.graph import Graph
 from bm_quantum.model.machine import BoltzmannMachine
+from bm_quantum.model.ridge import Ridge
 from bm_quantum.samplers.chains import GibbsSampler
 from bm_quantum.samplers.enumeration import enumeration_of
 from bm_quantum.samplers.source import Source
@@ -108,6 +109,7 @@ class Plan:
         self.planned_steps = self.steps - (0 if is_piece else recipe.most_steps - recipe.steps)
         self.independent = IndependentUnits(graph, rows)
 
+        self.ridge = Ridge(model)
         self.objective = Objective(graph, recipe.generative)
         self.clamped = self.clamped_in_tuning = ClampedPhase(graph, rows, recipe.batch_size, rng)
         self.split = None
@@ -123,13 +125,13 @@ class Plan:
         self.free = free_phase(graph, source, recipe)
         is_tuned = recipe.penalty in (Penalty.HELD_OUT, Penalty.VALIDATION)
         pseudo_counts = self.independent.pseudo_counts(defaults.least_plain_count(is_tuned=is_tuned))
-        self.optimiser = Adam(graph.topology, recipe.generative * pseudo_counts, recipe.l1)
+        self.optimiser = Adam(graph.topology, recipe.generative * pseudo_counts, recipe.l1, self.ridge)
 
         self.step_size = StepSize(graph, recipe.reach)
-        self.rollback = Rollback(len(graph.labels), recipe.l1, defaults.PATIENCE * self.planned_steps)
+        self.rollback = Rollback(len(graph.labels), recipe.l1, self.ridge, defaults.PATIENCE * self.planned_steps)
         self.convergence = None
         if recipe.checks_convergence and not is_piece:
-            self.convergence = Convergence(len(model.network.parameters), rows.size, recipe.l1)
+            self.convergence = Convergence(len(model.network.parameters), rows.size, recipe.l1, self.ridge)
         self.revival = Revival(graph) if graph.hidden and not is_piece else None
         self.search = Search(graph) if recipe.search and not is_piece else None
 
@@ -190,7 +192,7 @@ class Plan:
     def _tuner(self, held_out: Rows, luck: float, rng: np.random.Generator) -> PenaltyTuner:
         phase = ClampedPhase(self.model.graph, held_out, self.recipe.batch_size, rng)
         interval = defaults.tuning_interval(self.recipe.steps)
-        return PenaltyTuner(self.model.graph, self.objective, phase, self.recipe.l2, interval, luck)
+        return PenaltyTuner(self.model.graph, self.objective, self.ridge, phase, self.recipe.l2, interval, luck)
 
     def _scorer(self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int) -> Scorer:
         rng = np.random.default_rng(self._scoring_seed)

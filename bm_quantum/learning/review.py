@@ -110,7 +110,7 @@ def _has_converged(plan: Plan, state: State) -> bool:
     pseudo_moments = plan.optimiser.pseudo_moments(state.optimiser.centres)
     if plan.recipe.finishes_exactly:
         data_moments = plan.clamped.constant_moments(network)
-        network, model_moments = exact_optimum(network, data_moments + pseudo_moments, plan.recipe.l1, l2)
+        network, model_moments = exact_optimum(network, data_moments + pseudo_moments, plan.recipe.l1, l2, plan.ridge)
         state.loop.parameters = network.parameters
         state.convergence = plan.convergence.update(plan.convergence.init(), data_moments, model_moments)
     state.convergence = plan.convergence.reviewed(state.convergence, network, pseudo_moments, l2)

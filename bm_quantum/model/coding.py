@@ -28,6 +28,7 @@ class Variable:
         is_category: Tables in memory hold its words. Otherwise it has two values, which they hold as 0 and 1.
         threshold: For a two-valued column, the number above which its cells were taken to be on.
         one_hot: The user's columns for its first values, if the table has a column for each value.
+        is_ordered: Its values are numbers or bins, so neighbours are likely to be alike.
     """
 
     name: Any
@@ -36,6 +37,7 @@ class Variable:
     is_category: bool = False
     threshold: float | None = None
     one_hot: tuple[Any, ...] = ()
+    is_ordered: bool = False
 
     @property
     def width(self) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
+from bm_quantum.model.ridge import Ridge
 from bm_quantum.samplers.exact import require_exact_method
 
 
@@ -43,6 +44,7 @@ class Convergence:
     num_parameters: int
     observations: float
     l1: float
+    ridge: Ridge
 
     def init(self, misfit: float | None = None) -> ConvergenceState:
         return ConvergenceState(np.zeros(self.num_parameters), np.zeros(self.num_parameters), 0, misfit)
@@ -60,7 +62,7 @@ class Convergence:
             return state
         data_moments = state.data_sum / state.count
         slopes = data_moments + pseudo_moments - state.model_sum / state.count
-        link_slopes = slopes[network.num_units :] - l2 * network.weights
+        link_slopes = slopes[network.num_units :] - l2 * self.ridge.slopes(network.weights)
         # At a weight of zero, the L1 penalty balances any slope up to its own size.
         l1_pull = np.where(
             network.weights == 0, link_slopes.clip(-self.l1, self.l1), self.l1 * np.sign(network.weights)
@@ -70,7 +72,9 @@ class Convergence:
         return self.init(float(np.sqrt(np.mean(slopes**2 / variances))))
 
 
-def exact_optimum(network: Network, target_moments: np.ndarray, l1: float, l2: float) -> tuple[Network, np.ndarray]:
+def exact_optimum(
+    network: Network, target_moments: np.ndarray, l1: float, l2: float, ridge: Ridge
+) -> tuple[Network, np.ndarray]:
     """Maximise the penalised likelihood by L-BFGS on exact moments, starting from `network`. Also return its moments.
 
     Each parameter is written as a difference of two that are never negative, which makes the L1 penalty smooth.
@@ -83,10 +87,11 @@ def exact_optimum(network: Network, target_moments: np.ndarray, l1: float, l2: f
         positive, negative = np.split(halves, 2)
         parameters = positive - negative
         log_z, moments = require_exact_method(Network(network.topology, parameters)).log_partition_and_moments()
-        weights = parameters * is_weight
-        penalty = l1 * ((positive + negative) * is_weight).sum() + l2 / 2 * np.square(weights).sum()
+        weights = parameters[is_weight]
+        penalty = l1 * ((positive + negative) * is_weight).sum() + l2 * ridge.value(weights)
         loss = log_z - (parameters * target_moments).sum() + penalty
-        slopes = moments - target_moments + l2 * weights
+        slopes = moments - target_moments
+        slopes[is_weight] += l2 * ridge.slopes(weights)
         return loss, np.concatenate([l1 * is_weight + slopes, l1 * is_weight - slopes])
 
     start = np.concatenate([network.parameters, -network.parameters]).clip(min=0)

@@ -18,6 +18,7 @@ from bm_quantum.learning.objective import Objective
 from bm_quantum.learning.phases.base import Batch
 from bm_quantum.learning.phases.clamped import ClampedPhase
 from bm_quantum.model.graph import Graph
+from bm_quantum.model.ridge import Ridge
 
 _SMALL_STEP = 0.05
 
@@ -45,9 +46,16 @@ class PenaltyTuner:
     """
 
     def __init__(
-        self, graph: Graph, objective: Objective, held_out: ClampedPhase, least: float, interval: int, luck: float
+        self,
+        graph: Graph,
+        objective: Objective,
+        ridge: Ridge,
+        held_out: ClampedPhase,
+        least: float,
+        interval: int,
+        luck: float,
     ) -> None:
-        self._objective = objective
+        self._objective, self._ridge = objective, ridge
         self._held_out, self._least, self.interval, self._luck = held_out, least, interval, luck
         self._free_energy = FreeEnergy.of_rows(graph.topology, graph.is_hidden)
 
@@ -69,7 +77,7 @@ class PenaltyTuner:
         gap = float((growth * (training_moments - held_out_moments)).sum())
         if self._luck:
             gap = max(gap, defaults.LEAST_GAP_IN_STANDARD_ERRORS * self._luck * self._spread(network, growth, batch))
-        balance = gap / max(1e-12, float(np.square(network.weights).sum()))
+        balance = gap / max(1e-12, float((network.weights * self._ridge.slopes(network.weights)).sum()))
         l2 = state.l2 + defaults.tuning_gain(state.tunings) * (balance - state.l2)
         return replace(state, l2=min(max(l2, self._least), defaults.MOST_PENALTY), tunings=state.tunings + 1)
 

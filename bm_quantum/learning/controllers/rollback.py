@@ -6,6 +6,7 @@ import numpy as np
 
 from bm_quantum.learning import defaults
 from bm_quantum.learning.scoring import Score
+from bm_quantum.model.ridge import Ridge
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Rollback:
 
     num_units: int
     l1: float
+    ridge: Ridge
     patience: float
 
     def init(self, start: Candidate) -> RollbackState:
@@ -74,5 +76,5 @@ class Rollback:
     def objective(self, candidate: Candidate, l2: float) -> float:
         """What training maximises."""
         weights = candidate.parameters[self.num_units :]
-        penalty = self.l1 * np.abs(weights).sum() + l2 / 2 * np.square(weights).sum()
+        penalty = self.l1 * np.abs(weights).sum() + l2 * self.ridge.value(weights)
         return candidate.score.training - float(penalty)
