@@ -111,7 +111,18 @@ def save_archive(
 def read_archive(path: PathLike, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Yield the header and arrays. A missing or misshapen entry met in the block is a `FormatError`."""
     with reading(path, kind) as file:
+        if not _may_be_ours(file):
+            advice = " read_model takes models in other formats." if kind == "model" else ""
+            raise FormatError(f"{path} is not a {kind} file in bm_quantum's own .npz format.{advice}")
         yield load_archive(file, path, kind, version)
+
+
+def _may_be_ours(file: BinaryIO) -> bool:
+    """Whether a file is an archive with a header, or the stump of an archive."""
+    if not b"PK".startswith(file.read(2)):
+        return False
+    with zipfile.ZipFile(file) as archive:
+        return "header.npy" in archive.namelist()
 
 
 def load_archive(

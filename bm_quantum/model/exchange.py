@@ -1,40 +1,73 @@
-"""Models in other people's formats: dimod's BQM file, and Ising and QUBO problems as JSON."""
+"""Models in other people's formats: which reader a file goes to, and the writers."""
 
+import functools
+import io
 import json
 import shutil
 import struct
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import dimod
 import numpy as np
 
-from bm_quantum.errors import InputError
-from bm_quantum.limits import MAX_UNPACKED_BYTES, check_limit
-from bm_quantum.model.archive import labels_from_json, labels_to_json
+from bm_quantum.errors import FormatError, InputError
+from bm_quantum.formats import signatures
+from bm_quantum.formats.matlab import list_matrices, load_matrices
+from bm_quantum.formats.opening import decode, not_utf8, parse_file
+from bm_quantum.model.archive import labels_to_json
+from bm_quantum.model.keyed_problems import TERM_KEYS, as_problem, read_problem
 from bm_quantum.model.machine import BoltzmannMachine, check_model
-from bm_quantum.storage import PathLike, atomic_write, check_stamp, format_stamp, reading
+from bm_quantum.model.matrices import TRIPLES, as_square, bqm_from_matrix, needs_vartype
+from bm_quantum.model.text_problems import read_text_problem
+from bm_quantum.storage import PathLike, atomic_write, check_stamp, format_stamp, read_array, read_arrays
 
 __all__ = ["read_model", "write_model"]
 
 VERSION = 1
 FORMS = ("model", "bqm", "ising", "qubo")
+_FORMATS = (
+    """our model.npz, dimod's BQM file, JSON and COO, qbsolv's .qubo, "h" and "J" or "Q" in JSON, .npz or .mat, """
+    "and a square matrix in .npy or CSV"
+)
 
 
-def read_model(path: PathLike) -> BoltzmannMachine:
-    """Read our model file, dimod's BQM file or its JSON, or an Ising or QUBO problem as JSON."""
-    with reading(path, "model") as file:
-        start, size = file.read(8), file.seek(0, 2)
-        file.seek(0)
-        if not start.startswith(b"PK"):
-            check_limit("bytes", size, MAX_UNPACKED_BYTES)
-            if start == b"DIMODBQM":
-                return BoltzmannMachine.from_bqm(_read_bqm(file, size))
-            return _from_json(path, json.load(file))
-    return BoltzmannMachine.load(path)
+def read_model(path: PathLike, *, vartype: str | dimod.Vartype | None = None) -> BoltzmannMachine:
+    """Read our model file, dimod's BQM file, JSON or COO, qbsolv's .qubo, or an Ising or QUBO problem.
+
+    Args:
+        path: A file in any of the forms in docs/formats.md.
+        vartype: "BINARY" or "SPIN", for a COO file or a bare matrix that does not say which its units are.
+            A file that does say is read as it says.
+
+    Returns:
+        The machine that gives every state the same energy as the file does.
+
+    Raises:
+        FormatError: If the file is damaged, could be read in two ways, has a wrong key, value or line, or is in a
+            format that we do not read.
+        LimitError: If it is past a stated limit.
+        InputError: If it cannot be opened, or `vartype` is neither of those.
+    """
+    try:
+        name = None if vartype is None else dimod.as_vartype(vartype).name
+    except TypeError:
+        raise InputError(f'vartype must be "BINARY" or "SPIN", not {vartype!r}.') from None
+    foreign = parse_file(path, "model", functools.partial(_parse, vartype=name))
+    return BoltzmannMachine.load(path) if foreign is None else foreign
 
 
 def write_model(model: BoltzmannMachine, path: PathLike, to: str = "model") -> None:
-    """Write a model as "model", "bqm", "ising" or "qubo". Only the first keeps the coding."""
+    """Write a model as "model", "bqm", "ising" or "qubo". Only the first keeps the coding.
+
+    Args:
+        model: The machine.
+        path: The file, which is replaced only by a complete one.
+        to: Our own file, dimod's BQM file, or either problem as JSON.
+
+    Raises:
+        InputError: If `to` is none of those, a label cannot be stored, or the file cannot be written.
+    """
     check_model(model)
     if to not in FORMS:
         raise InputError(f"Cannot convert to {to!r}; choose from {', '.join(FORMS)}.")
@@ -59,6 +92,57 @@ def _triples(terms: dict[Any, float]) -> Any:
     return labels_to_json([(*pair, value) for pair, value in terms.items()])
 
 
+def _parse(content: bytes, suffix: str, vartype: str | None) -> BoltzmannMachine | None:
+    """The machine in a file, or None if the file is our own."""
+    match signatures.identify(content, suffix):
+        case signatures.OURS:
+            return None
+        case signatures.BQM:
+            return BoltzmannMachine.from_bqm(_read_bqm(io.BytesIO(content), len(content)))
+        case signatures.JSON:
+            return _from_json(_read_json(content), vartype)
+        case signatures.NPY:
+            return _from_bare_matrix(read_array(io.BytesIO(content), len(content)), vartype)
+        case signatures.NPZ:
+            return _from_arrays(read_arrays(io.BytesIO(content)), vartype)
+        case signatures.MATLAB:
+            return _from_arrays(load_matrices(content, list_matrices(content)), vartype)
+        case signatures.TEXT:
+            return _from_text(content, suffix, vartype)
+        case other:
+            raise _not_a_model(other)
+
+
+def _not_a_model(what: str) -> FormatError:
+    return FormatError(f"It is {what}. We read models from {_FORMATS}.")
+
+
+def _from_text(content: bytes, suffix: str, vartype: str | None) -> BoltzmannMachine:
+    text = decode(content)
+    if not text.strip():
+        raise EOFError("it is empty")
+    bqm = read_text_problem(text, suffix, vartype)
+    if bqm is None:
+        raise _not_a_model("text that holds no model")
+    return BoltzmannMachine.from_bqm(bqm)
+
+
+def _from_arrays(arrays: Mapping[str, np.ndarray], vartype: str | None) -> BoltzmannMachine:
+    if arrays.keys() & TERM_KEYS:
+        return BoltzmannMachine.from_bqm(*read_problem(as_problem(arrays)))
+    if len(arrays) == 1:
+        return _from_bare_matrix(next(iter(arrays.values())), vartype)
+    raise _not_a_model(f"a file of the arrays {list(arrays)[:8]}")
+
+
+def _from_bare_matrix(array: np.ndarray, vartype: str | None) -> BoltzmannMachine:
+    if array.ndim != 2 or len(array) != array.shape[1]:
+        raise _not_a_model(f"an array of shape {array.shape}")
+    if vartype is None:
+        raise needs_vartype("a matrix", 'Name it Q or J, as np.savez("problem.npz", Q=matrix) does')
+    return BoltzmannMachine.from_bqm(bqm_from_matrix(as_square(array, "the matrix"), vartype))
+
+
 def _read_bqm(file: BinaryIO, size: int) -> dimod.BinaryQuadraticModel:
     """dimod's reader trusts the file's counts and indices, so check them first."""
     (length,) = struct.unpack("<I", file.read(14).ljust(14)[10:])
@@ -80,41 +164,43 @@ def _read_bqm(file: BinaryIO, size: int) -> dimod.BinaryQuadraticModel:
         raise ValueError("it is cut short") from error
 
 
-def _from_json(path: PathLike, problem: dict[str, Any]) -> BoltzmannMachine:
-    if problem.get("type") == "BinaryQuadraticModel":
-        labels = labels_from_json(problem["variable_labels"])
-        ends = [[labels[unit] for unit in problem[key]] for key in ("quadratic_head", "quadratic_tail")]
-        linear = list(zip(labels, problem["linear_biases"], strict=True))
-        quadratic = list(zip(*ends, problem["quadratic_biases"], strict=True))
-        vartype = problem["variable_type"]
-    elif "Q" in problem:
-        terms, vartype = _pair_terms(problem["Q"]), "BINARY"
-        linear = [(u, value) for u, v, value in terms if u == v]
-        quadratic = [term for term in terms if term[0] != term[1]]
-    elif "J" in problem:
-        quadratic, vartype = _pair_terms(problem["J"]), "SPIN"
-        linear = _unit_terms(problem.get("h", []), {label for term in quadratic for label in term[:2]})
-    else:
-        raise ValueError('JSON needs "h" and "J", or "Q"')
-    if "format" in problem:
-        check_stamp(path, problem, "qubo" if "Q" in problem else "ising", VERSION)
-    bqm = dimod.BinaryQuadraticModel(vartype)
-    bqm.add_linear_from(linear)
-    bqm.add_quadratic_from(quadratic)
-    bqm.offset = problem.get("offset", 0.0)
-    return BoltzmannMachine.from_bqm(bqm, labels_from_json(problem.get("hidden", [])))
+def _read_json(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except UnicodeDecodeError:
+        raise not_utf8() from None
+    except json.JSONDecodeError as error:
+        text = error.doc.rstrip()
+        if error.pos >= len(text) or not text.endswith("}"):
+            raise
+        where = f"Line {error.lineno}, column {error.colno}"
+        raise FormatError(f"{where} is not valid JSON ({error.msg}); correct it.") from None
 
 
-def _pair_terms(terms: Any) -> list[tuple[Any, Any, float]]:
-    if not isinstance(terms, list):
-        raise ValueError('write "J" or "Q" as a list of [u, v, value]')
-    return [(u, v, float(value)) for u, v, value in labels_from_json(terms)]
+def _from_json(content: Any, vartype: str | None) -> BoltzmannMachine:
+    if isinstance(content, list) and content and all(isinstance(row, list) for row in content):
+        if any(len(row) != len(content) for row in content) or len(content) == 3:
+            raise _not_a_model('a JSON list that needs a key, as in {"Q": [...]}')
+        return _from_bare_matrix(as_square(content, "the matrix"), vartype)
+    if not isinstance(content, dict):
+        raise _not_a_model("JSON that is not an object")
+    if content.get("type") == "BinaryQuadraticModel":
+        content = _from_dimod_json(content)
+    elif str(content.get("format")).startswith("bm_quantum."):
+        check_stamp("It", content, "qubo" if "Q" in content else "ising", VERSION)
+        content = {"layout": TRIPLES, **content}
+    if not content.keys() & TERM_KEYS:
+        raise _not_a_model(f"JSON with the keys {list(content)[:8]}")
+    return BoltzmannMachine.from_bqm(*read_problem(content))
 
 
-def _unit_terms(terms: Any, coupled: set[Any]) -> list[tuple[Any, float]]:
-    if isinstance(terms, dict):
-        # JSON's keys are always strings, so "3" here is the unit that J calls 3.
-        spelt = {str(label): label for label in coupled}
-        return [(key if key in coupled else spelt.get(key, key), float(value)) for key, value in terms.items()]
-    pairs = [term if isinstance(term, list) else [unit, term] for unit, term in enumerate(terms)]
-    return [(label, float(value)) for label, value in labels_from_json(pairs)]
+def _from_dimod_json(content: dict[str, Any]) -> dict[str, Any]:
+    """The same problem under our keys. dimod's own reader trusts the indices."""
+    labels = content["variable_labels"]
+    ends = [[labels[unit] for unit in content[key]] for key in ("quadratic_head", "quadratic_tail")]
+    linear = list(zip(labels, content["linear_biases"], strict=True))
+    quadratic = [list(term) for term in zip(*ends, content["quadratic_biases"], strict=True)]
+    problem = {"layout": TRIPLES, "offset": content.get("offset"), "hidden": content.get("hidden")}
+    if content["variable_type"] == "BINARY":
+        return problem | {"Q": [[label, label, value] for label, value in linear] + quadratic}
+    return problem | {"h": [list(term) for term in linear], "J": quadratic, "vartype": content["variable_type"]}

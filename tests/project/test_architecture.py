@@ -9,8 +9,8 @@ from processes import ROOT
 import bm_quantum as bmq
 
 LAYERS = (
-    "errors limits progress storage folders kernels model data samplers diagnostics hardware simulator testing choice "
-    "sampling native inference learning plots reports research sklearn torch cli __main__"
+    "errors limits progress storage formats folders kernels model data samplers diagnostics hardware simulator testing "
+    "choice sampling native inference learning plots reports research sklearn torch cli __main__"
 )
 
 
