@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import struct
 import tokenize
 import uuid
 import zipfile
@@ -31,6 +32,7 @@ _SIGNS_OF_DAMAGE = (
     SyntaxError,
     TypeError,
     ValueError,
+    struct.error,
     tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,

@@ -60,6 +60,7 @@ _PROMISED_STARTS = {
 # UTF-16 and UTF-32: a byte-order mark, or letters with zeros between them.
 _WIDE_TEXT = re.compile(rb"\xff\xfe|(\x00\x00)?\xfe\xff|\x00{0,3}([\t\n\r -~]\x00{1,3}){4}")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_MOST_CONTROL_BYTES = 0.02  # as a share; random bytes have 0.08
 
 
 def identify(content: bytes, suffix: str) -> str:
@@ -77,12 +78,18 @@ def identify(content: bytes, suffix: str) -> str:
         if re.match(signature, content):
             return name
     start = content[:_BYTES_TO_INSPECT]
-    if _WIDE_TEXT.match(start) or not _CONTROL_BYTE.search(start):
+    if _WIDE_TEXT.match(start) or not _is_binary(start):
         return _TOLD_BY_SUFFIX.get(suffix, TEXT)
     # MATLAB's version 4 has no signature. It begins with a small 32-bit number.
     if suffix == ".mat" and b"\x00\x00" in start[:4]:
         return MATLAB
     return "binary data of another kind"
+
+
+def _is_binary(start: bytes) -> bool:
+    """Text may have a stray control character in a cell, but not in its first bytes, nor many."""
+    share = len(_CONTROL_BYTE.findall(start)) / max(len(start), 1)
+    return share > _MOST_CONTROL_BYTES or bool(_CONTROL_BYTE.search(start[:8]))
 
 
 def _identify_zip(content: bytes, suffix: str) -> str:

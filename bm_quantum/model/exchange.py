@@ -171,7 +171,8 @@ def _read_json(content: bytes) -> Any:
         raise not_utf8() from None
     except json.JSONDecodeError as error:
         text = error.doc.rstrip()
-        if error.pos >= len(text) or not text.endswith("}"):
+        is_unfinished = error.pos > 0 and not text.endswith("}")
+        if error.pos >= len(text) or is_unfinished:
             raise
         where = f"Line {error.lineno}, column {error.colno}"
         raise FormatError(f"{where} is not valid JSON ({error.msg}); correct it.") from None

@@ -27,7 +27,7 @@ def find_layout(rows: list[list[Any]], *, may_repeat_a_unit: bool = True) -> str
     """
     if len(rows) != 3 or any(len(row) != 3 for row in rows):
         is_square = bool(rows) and len(rows[0]) == len(rows) != 3
-        return MATRIX if is_square and any(map(is_number, rows[0])) else TRIPLES
+        return MATRIX if is_square else TRIPLES
     if not all(is_number(cell) for row in rows for cell in row):
         return TRIPLES
     matrix = np.array(rows, float)

@@ -108,6 +108,18 @@ def test_a_matlab_file_with_no_one_table_says_how_to_save_it(content, cause, tmp
         read_table(written(tmp_path, "a.mat", content))
 
 
+@pytest.mark.parametrize("matrix", [BITS, scipy.sparse.csc_array(BITS.astype(float))], ids=["full", "sparse"])
+def test_a_wrong_byte_in_a_matlab_file_does_not_crash(matrix, tmp_path):
+    content = mat({"X": matrix})
+    refused = 0
+    for place in range(128, len(content)):
+        try:
+            read_table(written(tmp_path, "a.mat", content[:place] + b"\x0e" + content[place + 1 :]))
+        except bmq.InputError:
+            refused += 1
+    assert refused > 20
+
+
 def test_matlab_bombs(tmp_path, monkeypatch):
     with pytest.raises(bmq.LimitError, match="cells"):
         read_table(written(tmp_path, "a.mat", mat({"X": scipy.sparse.csc_array((10**9, 100))})))

@@ -69,6 +69,7 @@ def test_no_row_is_lost_or_gained(names, style, has_header, title, tmp_path):
         ("a,b\n0,1,\n1,0,\n", ["a", "b"], 2),
         ("a,b,\n0,1\n1,0\n", ["a", "b"], 2),
         ("drinks,b\ntea;milk,1\ntea;coffee,0\nmilk;coffee,1\n", ["drinks", "b"], 3),
+        ("town,answer\nOslo\x00,yes\nRome,no\nRome,yes\nLima,no\nRome,no\n", ["town", "answer"], 5),
         ("age\n23\n45\n61\n", ["age"], 3),
         ("opinion\nstrongly agree\nmildly agree\nstrongly agree\n", ["opinion"], 3),
         (",a\nred,0\nblue,1\ngreen,1\nred,0\nblue,1\n", ["", "a"], 5),

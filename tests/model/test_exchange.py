@@ -135,6 +135,7 @@ def test_no_term_of_a_coo_file_is_lost(tmp_path):
         ("a.csv", "a,b\n0,1\n1,0\n", "We read models from"),
         ("a.json", (CASES / "offset_text.json").read_text(), "\"offset\" has the value '1.5'"),
         ("a.json", '{"h": [0.5,],\n"J": []}', "Line 1, column 1"),
+        ("a.json", '```json\n{"h": [0.5]}\n```', "Line 1, column 1 is not valid JSON"),
         ("a.json", {"h": [1], "J": [], "ofset": 1}, '"ofset"; write "offset"'),
         ("a.json", {"h": [1, 2], "couplings": [[0, 1, 1]]}, '"couplings"'),
         ("a.json", {"h": [1], "Q": [[0, 0, 1]]}, '"Q" and "h"'),
