@@ -113,7 +113,21 @@ class BoltzmannEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         return np.array(reads.record.sample[:, : self.n_features_in_])
 
     def gibbs(self, v: Any) -> np.ndarray:
-        """One step of block Gibbs sampling from the rows `v`, as in `BernoulliRBM`."""
+        """One step of block Gibbs sampling from the rows `v`, as in `BernoulliRBM`.
+
+        Args:
+            v: Rows of the visible units, or one row as a vector.
+
+        Returns:
+            Booleans in the shape of `v`.
+
+        Raises:
+            ValueError: If the estimator is not fitted, or the rows do not fit it.
+        """
+        shape = v.shape if hasattr(v, "shape") else np.shape(v)
+        if len(shape) == 1:
+            row = v.to_frame().T if hasattr(v, "to_frame") else np.reshape(v, (1, -1))
+            return self.gibbs(row)[0]
         hidden = self._draw(np.asarray(self.transform(v)))
         return self._draw(expit(hidden @ self.components_ + self.intercept_visible_))
 

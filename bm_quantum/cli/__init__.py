@@ -1,5 +1,6 @@
 """The `bm-quantum` command. Results go to standard output, and progress to standard error."""
 
+import io
 import logging
 import os
 import pkgutil
@@ -16,6 +17,9 @@ __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output is a file like our others. Windows would give it a code page, which lacks most letters.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = build_parser().parse_args(arguments)
     logger, handler = logging.getLogger("bm_quantum"), logging.StreamHandler()
     level = logger.level

@@ -5,6 +5,7 @@ threading layers abort either when two threads call at once or after a fork.
 """
 
 import functools
+import hashlib
 import logging
 import math
 import os
@@ -12,11 +13,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from importlib import resources
+from typing import Any, NoReturn
 
 import numba
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event
 from numba.extending import intrinsic
+
+from bm_quantum.errors import Error
 
 # Work is counted in links visited for a block of 64 chains, each a nanosecond or two.
 WORK_WORTH_A_THREAD = 200_000
@@ -28,10 +32,37 @@ _this_thread = threading.local()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk for later runs."""
+    if numba.config.DISABLE_JIT:
+        return _refuse_to_interpret
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder is writable, so each run compiles
-        compiled.enable_caching()
+        compiled._cache = _KernelCache(function)
     return compiled
+
+
+def _refuse_to_interpret(*_: Any, **__: Any) -> NoReturn:
+    raise Error(
+        "NUMBA_DISABLE_JIT is set, but bm_quantum's kernels use vector instructions and run only when compiled. "
+        "Unset it, or set it to 0."
+    )
+
+
+class _KernelCache(caching.FunctionCache):
+    """Numba's own cache watches only a kernel's file, though its machine code holds pieces of the others."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = (self._impl.locator.get_source_stamp(), _digest_of_kernels())
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+
+@functools.cache
+def _digest_of_kernels() -> str:
+    digest = hashlib.sha256()
+    for source in sorted(resources.files("bm_quantum.kernels").iterdir(), key=lambda source: source.name):
+        if source.name.endswith(".py"):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()
 
 
 def inlined(function: Callable[..., Any]) -> Any:

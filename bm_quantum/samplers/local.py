@@ -95,7 +95,7 @@ class LocalSampler(dimod.Sampler):
         for name in options.keys() - set(self.options):
             raise InputError(f"The {self.name} sampler has no option {name!r}; it takes {list(self.parameters)}.")
         if "num_sweeps" in options:
-            options["num_sweeps"] = check_count("num_sweeps", options["num_sweeps"])
+            options["num_sweeps"] = check_count("num_sweeps", options["num_sweeps"], least=0)
         if "effort" in options:
             options["effort"] = check_number("effort", options["effort"], positive=True)
         if hints is not None and self.capabilities.takes_hints:
@@ -109,6 +109,18 @@ class LocalSampler(dimod.Sampler):
             options["initial_states"] = bits.take(bits.pack(starts), np.arange(num_reads) % len(starts))
         if network.num_units == 0:
             return Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
+        if options.get("num_sweeps") == 0:
+            return self._unswept(network, num_reads, rng, beta, options.get("initial_states"))
         draws = self.draw(network.scaled(beta), num_reads, rng, **options)
         warn_if_imprecise(draws)
         return draws._replace(info={"sampler": self.name, "beta": beta, **draws.info})
+
+    def _unswept(
+        self, network: Network, num_reads: int, rng: np.random.Generator, beta: float, starts: np.ndarray | None
+    ) -> Draws:
+        """The states that chains would start from, which is what neal returns for no sweeps."""
+        info = {"sampler": self.name, "beta": beta, "start": "given", "num_sweeps": 0}
+        if starts is None:
+            starts = bits.random_states(bits.count_blocks(num_reads), network.num_units, rng)
+            info["start"] = "random"
+        return Draws(starts, num_reads, info)

@@ -36,6 +36,12 @@ def test_it_agrees_with_the_model_and_with_bernoulli_rbm():
         np.testing.assert_allclose(drawn.mean(axis=0), DATA.mean(axis=0), atol=5 * 0.5 / np.sqrt(4000))
 
 
+def test_gibbs_takes_one_vector():
+    first, second = (BoltzmannEstimator(3, n_iter=1, random_state=0).fit(DATA) for _ in range(2))
+    np.testing.assert_array_equal(first.gibbs(DATA[0]), second.gibbs(DATA[:1])[0], strict=True)
+    assert first.gibbs(DATA[0].tolist()).shape == (6,)
+
+
 def test_fractions_are_chances_and_a_slip_is_refused():
     chances = np.tile([0.2, 0.7], (2000, 1))
     drawn = BoltzmannEstimator(1, n_iter=3, random_state=0).fit(chances).sample(10_000)

@@ -51,6 +51,21 @@ class Canned(dimod.Sampler):
         return self.answer
 
 
+@pytest.mark.parametrize("sampler", [bmq.GibbsSampler, bmq.NealSampler])
+@pytest.mark.parametrize("num_reads", [1, 70])
+def test_no_sweeps_give_back_the_initial_states(sampler, num_reads):
+    bqm = oracle.glass(5).to_bqm("SPIN")
+    starts = np.random.default_rng(0).choice([-1, 1], (num_reads, 5))
+    reads = sampler().sample(bqm, num_sweeps=0, initial_states=(starts, list(bqm.variables)))
+    np.testing.assert_array_equal(reads.record.sample, starts)
+
+
+@pytest.mark.parametrize("name", ["gibbs", "neal", "tempering"])
+def test_no_sweeps_from_no_states_are_coin_flips(name):
+    reads = bmq.sample(Machine([9, -9], {}), name, num_reads=2500, num_sweeps=0, seed=0)
+    np.testing.assert_allclose(reads.record.sample.mean(axis=0), 0.5, atol=0.05)
+
+
 def test_counts_are_honoured():
     answer = dimod.SampleSet.from_samples([{0: 1}, {0: -1}], "SPIN", [0, 0], num_occurrences=[9, 1])
     assert oracle.bits_of(bmq.sample(Machine([0], {}), Canned(answer), num_reads=10), [0]).mean() == 0.9
