@@ -129,7 +129,7 @@ def test_the_hardware_path(run, server, tmp_path):
         ("train survey.csv --out x --sampler neel", "'neal'"),
         ("train survey.csv --out x --sampler qpu", "dwave setup"),
         ("train survey.csv --out x --columns nope", "no column"),
-        ("evaluate survey.csv survey.csv", "not a whole model"),
+        ("evaluate survey.csv survey.csv", "We read models from"),
         ("evaluate run/checkpoint.npz survey.csv", "model file is needed"),
         ("sample run/model.npz --reads 99999999999", "limit"),
         ("sample run/model.npz --clamp party=green", "0 or 1"),
