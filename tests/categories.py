@@ -3,11 +3,11 @@
 import itertools
 
 import numpy as np
+import oracle
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
 import bm_quantum as bmq
-import oracle
 from bm_quantum.data.coding import code_for_training
 
 WORDS = list("abcdefgh")

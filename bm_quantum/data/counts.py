@@ -15,6 +15,8 @@ def counts_at(table: Table, index: int) -> np.ndarray:
     """Each row's count, which may be any number from 0 up."""
     codes, cells, _ = table.column(index)
     counts = np.append(table.numbers_of(index), np.nan)[codes]
+    if np.isnan(counts).any():
+        counts[table.is_blank()] = 0
     for row in np.flatnonzero(~(np.isfinite(counts) & (counts >= 0)))[:1].tolist():
         cell = cells[codes[row]] if codes[row] >= 0 else ""
         raise table.refuse(index, row, f"{cell!r} is not a count", "Give a number, 0 or more, for each row")

@@ -73,6 +73,7 @@ def _decide_by_cells(decisions: Decisions, positions: list[int], rules: Rules, c
     doubtful = []
     for index in positions:
         profile = Profile(decisions.table, index, counts)
+        profile.refuse_a_total()
         if profile.kind is Kind.IDENTIFIER:
             decisions.identifiers.append(index)
         elif profile.kind is Kind.CATEGORY:

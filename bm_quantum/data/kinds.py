@@ -10,6 +10,7 @@ import numpy as np
 from bm_quantum.data import bins
 from bm_quantum.data.cells import USUAL_VALUES, Meaning, meaning, needs_own_letters, spelling
 from bm_quantum.data.table import Table
+from bm_quantum.errors import InputError
 from bm_quantum.limits import MAX_CATEGORIES, check_limit
 from bm_quantum.model.coding import Variable
 
@@ -27,6 +28,8 @@ _NAME_OF_AN_IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|row[ _.]?(names?|id|no|number)?|index|caseid|respondent)|.*[a-z](ID|Id)"
 )
 _NAME_OF_COUNTS = re.compile(r"(?i)n|counts?|freq|frequency|weights?|occurrences")
+_WORDS_OF_A_TOTAL = {"total", "totals", "total:", "grand total", "sum", "mean"}
+_FORMULA_ERRORS = {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 
 
 class Kind(Enum):
@@ -94,6 +97,8 @@ class Profile:
         """With its declared order, or else with numbers first and then words."""
         check_limit(f"values in column {self.name!r}", len(self.values), MAX_CATEGORIES)
         self._table.numbers_of(self._index)  # refuses those that could be read in two ways
+        for value in filter(_FORMULA_ERRORS.__contains__, self.values):
+            raise self._refuse(value, "is a formula's error", "Correct it, or clear it to mark a gap")
         order = list(range(len(self.values)))
         spelt = self._spelt_values()
         if bins.are_bins(spelt):
@@ -104,17 +109,28 @@ class Profile:
 
     def in_bins(self, wanted: int | list[float]) -> Variable:
         """With that many bins of about equal counts, or with those edges."""
-        numbers = self._table.numbers_of(self._index)
-        for code, value in enumerate(self._meanings):
-            if value is not None and not np.isfinite(numbers[code]):
-                row = int(np.argmax(self._codes == code))
-                problem = f"{spelling(self._cells[code])!r} is not a finite number"
-                raise self._table.refuse(self._index, row, problem, "Correct it, or leave it empty")
+        self._table.numbers_of(self._index)  # as in `as_category`
+        for value in self.values:
+            if not isinstance(value, float) or not np.isfinite(value):
+                raise self._refuse(value, "is not a finite number", "Correct it, or leave it empty")
         numbers = np.array(self.numbers)
         names = bins.names_of_bins(
             bins.even_edges(numbers, self.observations, wanted) if isinstance(wanted, int) else wanted
         )
         return category(self.name, names, np.bincount(bins.find_bins(names, numbers), self.observations, len(names)))
+
+    def refuse_a_total(self) -> None:
+        """A closing row of totals would pass for one more row, and with counts for as many as all the rest."""
+        for value in filter(_WORDS_OF_A_TOTAL.__contains__, self.values):
+            if self.rows[self._places[value]] == 1 and self._table.is_blank()[self._first_row(value) + 1 :].all():
+                raise self._refuse(value, "begins a row of totals", "Delete that row")
+
+    def _first_row(self, value: Meaning) -> int:
+        return int(np.argmax(self._codes == self._meanings.index(value)))
+
+    def _refuse(self, value: Meaning, problem: str, remedy: str) -> InputError:
+        cell = spelling(self._cells[self._meanings.index(value)])
+        return self._table.refuse(self._index, self._first_row(value), f"{cell!r} {problem}", remedy)
 
     def _spelt_values(self) -> list[Any]:
         first_cells = dict(zip(self._meanings[::-1], self._cells[::-1], strict=True))
@@ -132,9 +148,13 @@ class Profile:
         return has_one_stray or np.sort(self.rows)[-2:].sum() >= _SHARE_OF_TWO_VALUES * self.rows.sum()
 
     def _is_identifier(self) -> bool:
-        num_rows, num_values = self._table.num_rows, len(self.values)
-        if len(self._table.names) == 1 or self._is_declared:
+        num_values = len(self.values)
+        # Two values are identifiers only in a table of two rows, and counting the rows of every column takes time.
+        if len(self._table.names) == 1 or self._is_declared or num_values < min(3, self._table.num_rows):
             return False
+        num_rows = int(self.rows.sum())
+        if num_rows < self._table.num_rows:
+            num_rows = self._table.num_rows - int(self._table.is_blank().sum())
         are_whole = all(number.is_integer() for number in self.numbers)
         if self._table.has_header and _NAME_OF_AN_IDENTIFIER.fullmatch(str(self.name)) and are_whole:
             return num_values == num_rows > 1 or num_values > _MOST_NUMBERS
@@ -144,7 +164,8 @@ class Profile:
             return sum(value in USUAL_VALUES for value in self.values) < 2 or num_values > _MOST_WORDS
         if len(self.numbers) < num_rows or not are_whole:
             return False
-        steps = np.diff(self._table.numbers_of(self._index)[self._codes])
+        numbers = np.append(self._table.numbers_of(self._index), np.nan)[self._codes]
+        steps = np.diff(numbers[~np.isnan(numbers)])
         has_no_holes = np.ptp(self.numbers) == num_rows - 1
         if num_rows >= _ROWS_OF_A_SERIAL_NUMBER:
             return bool(has_no_holes or (steps > 0).all())

@@ -1,6 +1,7 @@
 """`read_data`: from a file or a DataFrame, and the user's rules for its columns, to a table to train on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -59,19 +60,31 @@ def read_data(
         LimitError: If the table is past a stated limit.
     """
     rules = Rules.checked(columns, drop, weights, categories, bins, threshold, one_hot)
-    is_file = isinstance(path, str) or hasattr(path, "__fspath__")
-    table = (read_table(path) if is_file else as_table(path)).cached()
-    try:
-        coded = _code_afresh(table, rules) if model is None else _code_as_before(table, rules, model)
-    except InputError as error:
-        raise (type(error)(f"{path}: {error}") if is_file else error) from None
-    frame = frame_of(coded)
+    if model is None:
+        with _opened(path) as table:
+            coded = _code_afresh(table, rules)
+    else:
+        _, coded = read_for(model, path, rules)
+    frame = _frame_of(coded)
     if hasattr(path, "iloc") and len(path) == len(frame):
         frame.index = path.index
     return frame
 
 
-def frame_of(coded: Coded) -> pd.DataFrame:
+@contextmanager
+def _opened(source: Any) -> Iterator[Table]:
+    """The table in a file or in memory. What is then found wrong with a file is said with its name."""
+    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        yield as_table(source).cached()
+        return
+    table = read_table(source).cached()
+    try:
+        yield table
+    except InputError as error:
+        raise type(error)(f"{source}: {error}") from None
+
+
+def _frame_of(coded: Coded) -> pd.DataFrame:
     """In the form that `read_data` returns."""
     rows, coding = coded.rows, coded.coding
     bits = rows[:, coding.bounds[:-1]] if coding.has_categories else rows
@@ -105,23 +118,25 @@ def _code_afresh(whole: Table, rules: Rules) -> Coded:
     return Coded(rows, Coding(variables, [name for name in whole.names if name not in modelled], counts_name), counts)
 
 
-def _code_as_before(whole: Table, rules: Rules, model: BoltzmannMachine) -> Coded:
+def read_for(model: BoltzmannMachine, source: Any, rules: Rules) -> tuple[Table, Coded]:
+    """The columns that the `rules` keep, and their rows as the model codes them."""
     check_model(model)
     if rules.bins or rules.categories or rules.one_hot:
         raise InputError("The model has its own way to read each column; leave out bins, categories and one_hot.")
-    table, counts, _ = _chosen_columns(whole, rules)
-    coded = code_for(model, table, rules.thresholds)
-    counts = coded.counts if counts is None else counts
-    if coded.coding.has_categories:
-        return replace(coded, counts=counts)
-    # The frame has the table's own names, though they may have been matched by position.
-    names = (
-        [table.names[index] for index in match_columns(model, table)] if table.has_header else range(len(coded.coding))
-    )
-    if not table.has_header and coded.coding.left_out:
-        names = [variable.name for variable in coded.coding.variables]
-    variables = (replace(own, name=name) for own, name in zip(coded.coding.variables, names, strict=True))
-    return Coded(coded.rows, Coding(variables, coded.coding.left_out, coded.coding.counts), counts)
+    with _opened(source) as whole:
+        table, counts, _ = _chosen_columns(whole, rules)
+        coded = code_for(model, table, rules.thresholds)
+        coding = _with_the_tables_names(coded.coding, model, table)
+    return table, Coded(coded.rows, coding, coded.counts if counts is None else counts)
+
+
+def _with_the_tables_names(coding: Coding, model: BoltzmannMachine, table: Table) -> Coding:
+    """Two-valued columns that were matched by position keep the names that they came with."""
+    if coding.has_categories or (coding.left_out and not table.has_header):
+        return coding
+    names = [table.names[index] for index in match_columns(model, table)] if table.has_header else range(len(coding))
+    variables = (replace(variable, name=name) for variable, name in zip(coding.variables, names, strict=True))
+    return Coding(variables, coding.left_out, coding.counts)
 
 
 def _chosen_columns(table: Table, rules: Rules) -> tuple[Table, np.ndarray | None, Any]:

@@ -28,7 +28,14 @@ class Rules:
 
     @classmethod
     def checked(
-        cls, columns: Any, drop: Any, weights: Any, categories: Any, bins: Any, threshold: Any, one_hot: Any
+        cls,
+        columns: Any = None,
+        drop: Any = None,
+        weights: Any = None,
+        categories: Any = None,
+        bins: Any = None,
+        threshold: Any = None,
+        one_hot: Any = None,
     ) -> Rules:
         if not isinstance(weights, str | Integral | None):
             raise InputError("weights must name a column of counts. For an array of them, use fit(row_weights=...).")

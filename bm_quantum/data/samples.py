@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bm_quantum.data.bins import are_bins
+from bm_quantum.data.cells import meaning, spelling
 from bm_quantum.data.coding import GAP, Coded, code_for
+from bm_quantum.data.matching import columns_for, units_for
+from bm_quantum.data.table import Table
 from bm_quantum.errors import InputError
 from bm_quantum.limits import MAX_READS, MAX_SAMPLE_VALUES, check_limit
 from bm_quantum.model.coding import Coding, Variable
@@ -84,6 +88,20 @@ def in_users_words(rows: np.ndarray, coding: Coding) -> pd.DataFrame:
     if any(variable.one_hot for variable in coding.variables) and all(isinstance(name, int) for name, _ in columns):
         columns.sort(key=lambda column: column[0])  # with no header, a column is known by its place
     return _named(pd.DataFrame(dict(enumerate(values for _, values in columns))), [name for name, _ in columns])
+
+
+def with_known_numbers(completed: pd.DataFrame, model: BoltzmannMachine, table: Table) -> pd.DataFrame:
+    """With the table's own numbers back in each binned column, so that only a gap is filled with a bin."""
+    is_binned = [variable.is_category and are_bins(variable.values) for variable in model.variables]
+    if not any(is_binned) or units_for(model, table):
+        return completed
+    table = columns_for(model, table)
+    for index in np.flatnonzero(is_binned).tolist():
+        codes, cells, _ = table.column(index)
+        numbers = np.array([*(spelling(cell) if isinstance(meaning(cell), float) else None for cell in cells), None])
+        name, known = model.variables[index].name, numbers[codes]
+        completed[name] = np.where(pd.isna(known), completed[name], known)
+    return completed
 
 
 def chances_of_values(chances: np.ndarray, coding: Coding) -> pd.DataFrame:

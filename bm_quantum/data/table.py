@@ -77,6 +77,16 @@ class Table:
             raise self.refuse(index, row, problem, "Save the column with no commas")
         return np.array([value if isinstance(value, float) else np.nan for value in map(meaning, cells)])
 
+    def is_blank(self) -> np.ndarray:
+        """For each row, whether it is all gaps, as those are that a spreadsheet leaves under a table."""
+        is_blank = np.ones(self.num_rows, bool)
+        for index in range(len(self.names)):
+            codes, cells, _ = self.column(index)
+            is_blank &= np.array([*(meaning(cell) is None for cell in cells), True])[codes]
+            if not is_blank.any():
+                break
+        return is_blank
+
     def pick(self, positions: Sequence[int]) -> Table:
         if list(positions) == list(range(len(self.names))):
             return self
@@ -108,7 +118,8 @@ class Table:
     def refuse(self, column: int, row: int, problem: str, remedy: str = _REMEDY) -> InputError:
         """A column with no header is named by its position from 0, as the options take it."""
         where = f"column {self.names[column]!r}" + ("" if self.has_header else " (counting from 0)")
-        return InputError(f"{self.locate(row).capitalize()}, {where}: {problem}. {remedy}.")
+        place = self.locate(row)
+        return InputError(f"{place[0].upper()}{place[1:]}, {where}: {problem}. {remedy}.")
 
 
 def as_table(data: Any) -> Table:

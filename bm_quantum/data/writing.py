@@ -39,7 +39,9 @@ def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
             values = frame.to_numpy()
             np.save(file, values.astype(str) if values.dtype.hasobject else values)
         elif suffixes[-1] == ".parquet":
-            frame.rename(columns=str).to_parquet(file, index=False)
+            # A column of Parquet has one type, so numbers among words become words.
+            mixed = [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]
+            frame.astype(dict.fromkeys(mixed, str)).rename(columns=str).to_parquet(file, index=False)
         else:
             content = _as_text(frame, "\t" if ".tsv" in suffixes else ",").encode()
             file.write(gzip.compress(content, 6) if suffixes[-1] == ".gz" else content)

@@ -57,11 +57,13 @@ def complete(
     rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
     filled = filled_in(model, rows, precision, rng, draw=draw)
     if model.coding and model.coding.has_categories:
-        from bm_quantum.data.samples import chances_of_values, in_users_words  # pandas is slow to import
+        from bm_quantum.data import samples  # pandas is slow to import
 
-        table = (
-            in_users_words(filled.astype(np.int8), model.coding) if draw else chances_of_values(filled, model.coding)
-        )
+        if draw:
+            table = samples.in_users_words(filled.astype(np.int8), model.coding)
+            table = samples.with_known_numbers(table, model, as_table(data))
+        else:
+            table = samples.chances_of_values(filled, model.coding)
         return table.set_axis(data.index) if hasattr(data, "columns") else _shaped_like(data, table.to_numpy(), ())
     if not hasattr(data, "columns"):
         return _shaped_like(data, filled, model.visible)

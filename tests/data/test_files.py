@@ -70,7 +70,7 @@ def workbook(folder, **sheets):
 
 
 def cells_of(table, index):
-    codes, cells = table.column(index)
+    codes, cells, _ = table.column(index)
     return [None if code < 0 else cells[code] for code in codes]
 
 

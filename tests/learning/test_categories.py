@@ -1,12 +1,12 @@
 import pickle
 
+import categories
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import rel_entr
 
 import bm_quantum as bmq
-import categories
 from bm_quantum import BoltzmannMachine as Machine
 from bm_quantum.data.coding import code_for
 from bm_quantum.inference.posterior import Precision, _Table
@@ -92,7 +92,9 @@ def test_drawn_completions_keep_the_row_and_follow_the_chances():
     drawn = bmq.complete(TRUTH, pd.concat([row] * 4000), draw=True, seed=0)
     assert set(drawn.c1 + drawn.c2) == {"ba"}
     expected = bmq.complete(TRUTH, row).filter(like="c0=").to_numpy()[0]
-    assert (np.abs(drawn.c0.value_counts(normalize=True).sort_index() - expected) < 4.5 * np.sqrt(expected / 4000)).all()
+    assert (
+        np.abs(drawn.c0.value_counts(normalize=True).sort_index() - expected) < 4.5 * np.sqrt(expected / 4000)
+    ).all()
 
 
 @pytest.mark.parametrize("targets", ["c0", ["c3", "c1"]])

@@ -1,13 +1,13 @@
+import categories
 import dimod
 import numpy as np
+import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
 import bm_quantum as bmq
-import categories
-import oracle
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.moments import MomentCounter
 from bm_quantum.model.constraints import are_impossible
@@ -79,7 +79,10 @@ def test_log_z_by_bridges_and_by_parts(scale):
 
 def test_a_clamp_takes_a_columns_value_or_its_units():
     table, chances = categories.joint(MODEL)
-    for clamp, is_kept in [({"c0": "D", "c1": "a"}, (table.c0 == "d") & (table.c1 == "a")), ({"c0=a": 0}, table.c0 != "a")]:
+    for clamp, is_kept in [
+        ({"c0": "D", "c1": "a"}, (table.c0 == "d") & (table.c1 == "a")),
+        ({"c0=a": 0}, table.c0 != "a"),
+    ]:
         reads = bmq.to_table(MODEL, bmq.sample(MODEL, num_reads=8000, clamp=clamp, seed=0))
         for name in table:
             expected = table.assign(p=chances * is_kept / (chances * is_kept).sum()).groupby(name).p.sum()
