@@ -3,7 +3,10 @@
 A category's weights are differences from its reference value, so Σw² would pull every value towards that one. Here
 the penalty is a Gaussian prior on how any two values differ in their effect, whichever is the reference. For unordered
 values every such difference has the variance of a plain weight. For numbers and bins that is so on average, and
-neighbours differ less.
+neighbours differ less. Call that prior's precision Q.
+
+Two columns may also all but fix each other, as a region and its towns' sizes do, among many that are hardly related.
+So each pair's w·Qw goes through a pseudo-Huber function, which is convex and eases off for a strong pair.
 """
 
 import numpy as np
@@ -12,12 +15,15 @@ from bm_quantum.kernels.runtime import kernel
 from bm_quantum.model.coding import Variable
 from bm_quantum.model.machine import BoltzmannMachine
 
+# The typical weight of a pair, past which its penalty grows as its norm and not as the square: a weak association.
+_KNEE = 0.25
+
 
 class Ridge:
-    """The penalty w·Qw / 2 on one machine's weights.
+    """The penalty on one machine's weights, before it is multiplied by `l2`.
 
     Attributes:
-        is_plain: Q is the identity: there are no categories or, as on a device's own graph, only some of their values
+        is_plain: It is Σw²/2: there are no categories or, as on a device's own graph, only some of their values
             are linked.
     """
 
@@ -37,17 +43,31 @@ class Ridge:
         self._row_starts = np.cumsum(row_lengths) - row_lengths
         # In each order, the links from one unit to a group are side by side.
         self._orders = np.lexsort((topology.first, topology.second)), np.lexsort((topology.second, topology.first))
+        pairs_of_links = topology.variable_of[topology.first] * len(widths) + topology.variable_of[topology.second]
+        _, self._pair_of, self._pair_sizes = np.unique(pairs_of_links, return_inverse=True, return_counts=True)
 
     def slopes(self, weights: np.ndarray) -> np.ndarray:
-        """Qw."""
+        """The penalty's gradient."""
         if self.is_plain:
             return weights
+        mixed = self._mixed(weights)
+        return mixed / self._easing(weights, mixed)[self._pair_of]
+
+    def value(self, weights: np.ndarray) -> float:
+        if self.is_plain:
+            return float(np.square(weights).sum() / 2)
+        return float(_KNEE**2 * (self._pair_sizes * (self._easing(weights, self._mixed(weights)) - 1)).sum())
+
+    def _mixed(self, weights: np.ndarray) -> np.ndarray:
+        """Qw."""
         for ends, order in zip((self._topology.first, self._topology.second), self._orders, strict=True):
             weights = _mix_within_groups(weights, order, ends, self._topology.spans, self._row_starts, self._entries)
         return weights
 
-    def value(self, weights: np.ndarray) -> float:
-        return float((weights * self.slopes(weights)).sum() / 2)
+    def _easing(self, weights: np.ndarray, mixed: np.ndarray) -> np.ndarray:
+        """For each pair of variables, what the pull of the plain Gaussian prior is divided by."""
+        mean_squares = np.bincount(self._pair_of, weights * mixed) / self._pair_sizes
+        return np.sqrt(1 + mean_squares / _KNEE**2)
 
 
 def _precision(variable: Variable) -> np.ndarray:
