@@ -5,6 +5,7 @@ import pickle
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -23,6 +24,7 @@ READERS = {
     "checkpoint_v2.npz": read_run,
     "model_v3.npz": bmq.BoltzmannMachine.load,
     "checkpoint_v3.npz": read_run,
+    "model_v4.npz": bmq.BoltzmannMachine.load,
     "ising.json": bmq.read_model,
     "model.bqm": bmq.read_model,
     "checkpoint.npz": read_run,
@@ -62,6 +64,14 @@ def test_a_checkpoint_resumes(name, num_chains, tmp_path):
     assert seen[0] > 30
     assert (result.history[0]["step"], result.history[-1]["step"]) == (30, 1500)
     assert bmq.log_likelihood(result.model, data).value > -3
+
+
+def test_a_model_with_categories():
+    model = bmq.read_model(STORED / "model_v4.npz")
+    assert model.visible == ("party=a", "party=c", "age=(-inf, 30]", "age=(60, inf)", "job=y", "job=(none)")
+    assert bmq.log_partition(model).value == pytest.approx(8.067979621)
+    later = bmq.read_data(pd.DataFrame({"party": ["B"], "age": [61], "x": [1], "y": [0], "n": [2]}), model=model)
+    assert later.to_numpy().tolist() == [["b", "(60, inf)", "x", 2]]
 
 
 def test_a_native_model_and_its_run_keep_their_targets(tmp_path):
