@@ -21,9 +21,11 @@ _MOST_VALUES_TO_LIST = 8
 def positions_of_values(table: Table, index: int, variable: Variable) -> np.ndarray:
     """For each row, the position of its cell among the variable's values, or `GAP`."""
     codes, cells, _ = table.column(index)
-    found = _find(variable, cells)
-    if (found == _UNKNOWN).any() and bins.are_bins(variable.values):
+    found = np.full(len(cells), _UNKNOWN)
+    if bins.are_bins(variable.values):
         found = _with_bins(variable, found, table.numbers_of(index))
+    left = np.flatnonzero(found == _UNKNOWN)
+    found[left] = _find(variable, [cells[code] for code in left.tolist()])
     positions = np.append(found, GAP)[codes]
     for row in np.flatnonzero(positions == _UNKNOWN)[:1].tolist():
         if variable.one_hot:

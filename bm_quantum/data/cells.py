@@ -24,9 +24,14 @@ def meaning(cell: Any, is_literal: bool = False) -> Meaning:
 
     Words for true or for false all mean the same, unless they are to be taken literally.
     """
+    if isinstance(cell, str) and cell[-1:].isdecimal():
+        try:
+            return float(cell)  # a column of measurements has a million distinct cells, and the rest takes far longer
+        except ValueError:
+            pass
     if isinstance(cell, bool | np.bool_):
         return YES if cell else NO
-    if cell is None or isinstance(cell, Real):
+    if cell is None or isinstance(cell, float | Real):
         return None if cell is None or math.isnan(cell) else float(cell)
     word = _word(cell)
     if word in _GAPS:
@@ -39,7 +44,7 @@ def meaning(cell: Any, is_literal: bool = False) -> Meaning:
 
 def needs_own_letters(cells: Iterable[Any]) -> bool:
     """Whether a column must be taken literally, because it has such as both N and F, which are not one word."""
-    truths = {word for word in (_word(cell) for cell in cells if isinstance(cell, str)) if word in _TRUTHS}
+    truths = {_word(cell) for cell in cells if isinstance(cell, str) and not cell[-1:].isdecimal()} & _TRUTHS.keys()
     letters = (word for word in truths if len(word) == 1)
     return any(_TRUTHS[word] == _TRUTHS[letter] and word[0] != letter for letter in letters for word in truths)
 

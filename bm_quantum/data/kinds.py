@@ -1,5 +1,6 @@
 """Tell from its cells what kind of column this is. Where that is ambiguous, the user is asked."""
 
+import math
 import re
 from enum import Enum, auto
 from functools import cached_property
@@ -24,8 +25,11 @@ _SHARE_OF_TWO_VALUES = 0.9
 _SHARE_OF_DISTINCT_NAMES = 0.8
 # With fewer rows, distinct whole numbers may run on by chance: in steps of one, or else in any way.
 _ROWS_OF_A_COUNTER, _ROWS_OF_A_SERIAL_NUMBER = 4, 30
+# Rising numbers that are farther apart may be a measurement by which the table was sorted.
+_LONGEST_STEP_OF_A_SERIAL_NUMBER = 10
 _NAME_OF_AN_IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|row[ _.]?(names?|id|no|number)?|index|caseid|respondent)|.*[a-z](ID|Id)"
+    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|row[ _.]?(names?|id|no|number)?|"
+    r"index|case(id)?|pid|respondent|participant|serial)|.*[a-z](ID|Id)"
 )
 _NAME_OF_COUNTS = re.compile(r"(?i)n|counts?|freq|frequency|weights?|occurrences")
 _WORDS_OF_A_TOTAL = {"total", "totals", "total:", "grand total", "sum", "mean"}
@@ -54,12 +58,16 @@ class Profile:
         self._codes, self._cells, self._is_declared = table.column(index)
         is_literal = needs_own_letters(self._cells)
         self._meanings = [meaning(cell, is_literal) for cell in self._cells]
-        self._places: dict[Meaning, int] = {}
-        for value in self._meanings:
-            if value is not None:
-                self._places.setdefault(value, len(self._places))
-        self.values = list(self._places)
+        self.values = [value for value in dict.fromkeys(self._meanings) if value is not None]
         self.numbers = [value for value in self.values if isinstance(value, float)]
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """The position among `values` of each distinct cell, or one past them for a gap."""
+        if len(self.values) == len(self._cells):
+            return np.arange(len(self._cells))
+        positions: dict[Meaning, int] = {value: position for position, value in enumerate(self.values)}
+        return np.array([positions.get(value, len(self.values)) for value in self._meanings], np.intp)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -96,7 +104,7 @@ class Profile:
     def as_category(self) -> Variable:
         """With its declared order, or else with numbers first and then words."""
         check_limit(f"values in column {self.name!r}", len(self.values), MAX_CATEGORIES)
-        self._table.numbers_of(self._index)  # refuses those that could be read in two ways
+        self._table.refuse_thousands(self._index)
         for value in filter(_FORMULA_ERRORS.__contains__, self.values):
             raise self._refuse(value, "is a formula's error", "Correct it, or clear it to mark a gap")
         order = list(range(len(self.values)))
@@ -109,9 +117,9 @@ class Profile:
 
     def in_bins(self, wanted: int | list[float]) -> Variable:
         """With that many bins of about equal counts, or with those edges."""
-        self._table.numbers_of(self._index)  # as in `as_category`
+        self._table.refuse_thousands(self._index)
         for value in self.values:
-            if not isinstance(value, float) or not np.isfinite(value):
+            if not isinstance(value, float) or not math.isfinite(value):
                 raise self._refuse(value, "is not a finite number", "Correct it, or leave it empty")
         numbers = np.array(self.numbers)
         names = bins.names_of_bins(
@@ -122,7 +130,7 @@ class Profile:
     def refuse_a_total(self) -> None:
         """A closing row of totals would pass for one more row, and with counts for as many as all the rest."""
         for value in filter(_WORDS_OF_A_TOTAL.__contains__, self.values):
-            if self.rows[self._places[value]] == 1 and self._table.is_blank()[self._first_row(value) + 1 :].all():
+            if self.rows[self.values.index(value)] == 1 and self._table.is_blank()[self._first_row(value) + 1 :].all():
                 raise self._refuse(value, "begins a row of totals", "Delete that row")
 
     def _first_row(self, value: Meaning) -> int:
@@ -138,8 +146,7 @@ class Profile:
 
     def _tally(self, weights: np.ndarray | None) -> np.ndarray:
         of_cells = np.bincount(self._codes + 1, weights, len(self._cells) + 1)[1:]
-        places = np.array([self._places.get(value, len(self.values)) for value in self._meanings], np.intp)
-        return np.bincount(places, of_cells, len(self.values) + 1)[:-1]
+        return np.bincount(self._places, of_cells, len(self.values) + 1)[:-1]
 
     def _has_strays(self) -> bool:
         """Whether a column in which no third value recurs was meant to have two."""
@@ -168,7 +175,7 @@ class Profile:
         steps = np.diff(numbers[~np.isnan(numbers)])
         has_no_holes = np.ptp(self.numbers) == num_rows - 1
         if num_rows >= _ROWS_OF_A_SERIAL_NUMBER:
-            return bool(has_no_holes or (steps > 0).all())
+            return bool(has_no_holes or ((steps > 0).all() and steps.mean() < _LONGEST_STEP_OF_A_SERIAL_NUMBER))
         return num_rows >= _ROWS_OF_A_COUNTER and bool((steps == 1).all())
 
 

@@ -84,7 +84,8 @@ def in_users_words(rows: np.ndarray, coding: Coding) -> pd.DataFrame:
             columns += [(name, (positions == place).view(np.int8)) for place, name in enumerate(variable.one_hot)]
         else:
             words = [f"not {variable.values[0]}" if value is None else value for value in variable.values]
-            columns.append((variable.name, np.array(words)[positions]))
+            is_mixed = variable.is_category and len({isinstance(word, str) for word in words}) > 1
+            columns.append((variable.name, np.array(words, object if is_mixed else None)[positions]))
     if any(variable.one_hot for variable in coding.variables) and all(isinstance(name, int) for name, _ in columns):
         columns.sort(key=lambda column: column[0])  # with no header, a column is known by its place
     return _named(pd.DataFrame(dict(enumerate(values for _, values in columns))), [name for name, _ in columns])

@@ -70,12 +70,16 @@ class Table:
 
     def numbers_of(self, index: int) -> np.ndarray:
         """The number in each of a column's distinct cells, or NaN."""
+        self.refuse_thousands(index)
+        values = map(meaning, self.column(index).cells)
+        return np.array([value if isinstance(value, float) else np.nan for value in values])
+
+    def refuse_thousands(self, index: int) -> None:
         codes, cells, _ = self.column(index)
         for cell in may_be_thousands(cells)[:1]:
             row = int(np.argmax(codes == cells.index(cell)))
             problem = f"the comma in {cell!r} could mark thousands or decimals"
             raise self.refuse(index, row, problem, "Save the column with no commas")
-        return np.array([value if isinstance(value, float) else np.nan for value in map(meaning, cells)])
 
     def is_blank(self) -> np.ndarray:
         """For each row, whether it is all gaps, as those are that a spreadsheet leaves under a table."""

@@ -15,7 +15,7 @@ from bm_quantum.inference.classes import class_chances
 from bm_quantum.inference.posterior import DEFAULT_TOLERANCE, Precision
 from bm_quantum.kernels.threshold import settle_rows
 from bm_quantum.limits import Seed, random_generator
-from bm_quantum.model.coding import Coding
+from bm_quantum.model.coding import Coding, Variable
 from bm_quantum.model.constraints import without_groups
 from bm_quantum.model.graph import Label, as_labels, as_names
 from bm_quantum.model.machine import BoltzmannMachine, check_model
@@ -124,7 +124,7 @@ def classify(
     Args:
         model: The machine.
         data: Rows of its visible units. Whatever they hold for `labels`, and for the model's other targets if
-            `labels` are among those, is ignored.
+            `labels` are among those, is ignored. A DataFrame need not have the columns of `labels`.
         labels: A categorical column, or the visible units that stand for the classes; by default the model's
             targets. For a single unit, or
             for targets that were not one-hot in training, the result is each one's P(on). Some of a model's own
@@ -143,36 +143,27 @@ def classify(
     Warns:
         QualityWarning: If a row's effort is spent before its tolerance is met.
     """
-    rows, rng, precision = code_for(model, data).rows, random_generator(seed), Precision(tolerance, effort)
+    check_model(model)
+    rng, precision = random_generator(seed), Precision(tolerance, effort)
     labels = model.targets if labels is None else labels_of_columns(model, as_names(labels, "labels"))
     units = model.graph.visible_positions(labels, "labels")
     if not len(units):
         raise InputError("labels is empty; name the visible units that stand for the classes.")
-    coding = model.coding or Coding(model.variables)
-    numbers = np.searchsorted(coding.bounds, model.graph.columns(units), "right") - 1
-    variables = [coding.variables[number] for number in dict.fromkeys(numbers.tolist())]
-    has_categories = any(variable.is_category for variable in variables)
-    if has_categories:
-        asked = model.graph.with_targets(labels, are_exclusive=False)  # refuses a part of a column
-        model = model if set(labels) <= set(model.targets) else model.with_graph(asked)
-
-    questions = [Question(units)]
-    if set(labels) <= set(model.targets):
-        rows = without_targets(model.graph, rows)
-        questions = [question for question in model.graph.targets.questions if np.isin(question.units, units).any()]
-    by_unit: dict[int, np.ndarray] = {}
-    for question in questions:
-        chances = class_chances(model, rows, question, precision, rng)
-        by_unit |= dict(zip(question.units.tolist(), chances.T, strict=False))
-    if not has_categories:
-        return _shaped_like(data, np.stack([by_unit[unit] for unit in units.tolist()], axis=1), labels)
+    asked = _variables_of(model, units)
+    rows = code_for(model, _with_empty_columns(data, asked.variables)).rows
+    if not asked.has_categories:
+        return _shaped_like(data, _chances_of_labels(model, rows, labels, precision, rng), labels)
 
     from bm_quantum.data.samples import chances_of_values  # pandas is slow to import
 
-    visible = np.flatnonzero(~model.graph.is_hidden)
-    in_order = [unit for number in dict.fromkeys(numbers.tolist()) for unit in visible[coding.spans[number]].tolist()]
-    table = chances_of_values(np.stack([by_unit[unit] for unit in in_order], axis=1), Coding(variables))
-    return _shaped_like(data, table.to_numpy(), variables[0].values if len(variables) == 1 else table.columns)
+    aimed = model.graph.with_targets(labels, are_exclusive=False)  # refuses a part of a column
+    if not set(labels) <= set(model.targets):
+        model = model.with_graph(aimed)
+    in_order = [model.labels[unit] for question in aimed.targets.questions for unit in np.sort(question.units)]
+    table = chances_of_values(_chances_of_labels(model, rows, in_order, precision, rng), asked)
+    return _shaped_like(
+        data, table.to_numpy(), asked.variables[0].values if len(asked.variables) == 1 else table.columns
+    )
 
 
 def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) -> np.ndarray:
@@ -184,6 +175,37 @@ def settle(model: BoltzmannMachine, states: Any, *, hold: Iterable[Label] = ()) 
     rows, free = model.as_states(states), np.ones(len(model.labels), bool)
     free[model.graph.positions(as_labels(hold, "hold"), "hold")] = False
     return settle_rows(without_groups(model.network), np.atleast_2d(rows), free).reshape(rows.shape)
+
+
+def _chances_of_labels(
+    model: BoltzmannMachine, rows: np.ndarray, labels: Sequence[Label], precision: Precision, rng: np.random.Generator
+) -> np.ndarray:
+    """A column for each. The model's own targets keep their questions, and any other labels make one."""
+    units = model.graph.visible_positions(labels, "labels")
+    questions = [Question(units)]
+    if set(labels) <= set(model.targets):
+        rows = without_targets(model.graph, rows)
+        questions = [question for question in model.graph.targets.questions if np.isin(question.units, units).any()]
+    by_unit: dict[int, np.ndarray] = {}
+    for question in questions:
+        chances = class_chances(model, rows, question, precision, rng)
+        by_unit |= dict(zip(question.units.tolist(), chances.T, strict=False))
+    return np.stack([by_unit[unit] for unit in units.tolist()], axis=1)
+
+
+def _variables_of(model: BoltzmannMachine, units: np.ndarray) -> Coding:
+    """Those that the visible `units` belong to, in the order that they come."""
+    numbers = np.searchsorted(model.graph.visible_bounds, model.graph.columns(units), "right") - 1
+    return Coding(model.variables[number] for number in dict.fromkeys(numbers.tolist()))
+
+
+def _with_empty_columns(data: Any, variables: Sequence[Variable]) -> Any:
+    """A DataFrame may lack the columns that are to be predicted, if its others go by name."""
+    if not hasattr(data, "columns") or not any(isinstance(name, str) for name in data.columns):
+        return data
+    sources = [name for variable in variables if variable.name not in data for name in variable.sources]
+    absent = [name for name in sources if isinstance(name, str) and name not in data]
+    return data.assign(**dict.fromkeys(absent, np.nan)) if absent else data
 
 
 def _shaped_like(data: Any, values: np.ndarray, columns: Sequence[Label]) -> Any:

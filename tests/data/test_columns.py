@@ -111,6 +111,11 @@ def test_identifiers_are_left_out(column, blank_rows, tmp_path):
     assert [variable.name for variable in untrained(table).variables] == ["party", "smokes"]
 
 
+def test_a_measurement_that_the_table_is_sorted_by_is_no_identifier():
+    table = SURVEY[["party"]].assign(income=np.sort(RNG.permutation(90_000)[:SIZE]))
+    assert "income" in bmq.read_data(table, bins=3)
+
+
 def test_row_names_in_a_short_table(tmp_path):
     assert list(read(tmp_path, "rownames,Q1,Q2\n1,0,0\n2,0,1\n3,1,1\n4,1,0\n")) == ["Q1", "Q2"]
 

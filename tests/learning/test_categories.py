@@ -62,7 +62,7 @@ def test_likelihoods_and_chances_sum_over_gaps(hidden):
     model = categories.machine([4, 2, 3, 5], hidden, seed=2)
     (table, chances), rows = categories.joint(model), categories.draws(model, 25, gaps=0.5)
     likelihoods, filled = bmq.log_likelihood(model, rows).per_row, bmq.complete(model, rows)
-    classes = bmq.classify(model, rows, "c3")
+    classes = bmq.classify(model, rows.drop(columns="c3"), "c3")
     assert list(classes) == list("abcde")
     for number, row in rows.iterrows():
         own = categories.given(table, chances, row)
