@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -14,7 +14,8 @@ Meaning = float | str | None
 _GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
 YES, NO = "yes", "no"
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), YES) | dict.fromkeys(("false", "f", "no", "n", "off"), NO)
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[,.]\d{3}\s*")
+_HUNDREDS = re.compile(r"\s*[1-9]\d\d\s*")
 NUMBER_PAIRS = ((0.0, 1.0), (-1.0, 1.0), (1.0, 2.0))
 USUAL_VALUES = {None, YES, NO, *(number for pair in NUMBER_PAIRS for number in pair)}
 
@@ -49,10 +50,17 @@ def needs_own_letters(cells: Iterable[Any]) -> bool:
     return any(_TRUTHS[word] == _TRUTHS[letter] and word[0] != letter for letter in letters for word in truths)
 
 
-def may_be_thousands(cells: Iterable[Any]) -> list[Any]:
-    """The cells such as "15,000", unless some other shows that the column's commas are decimal marks."""
-    with_commas = [cell for cell in cells if isinstance(cell, str) and "," in cell and isinstance(meaning(cell), float)]
-    return with_commas if all(_THOUSANDS.fullmatch(cell.strip()) for cell in with_commas) else []
+def may_be_thousands(cells: Sequence[Any]) -> list[Any]:
+    """The cells such as "15,000", unless another shows that the column's commas are decimal marks.
+
+    A point is as doubtful, as in "4.404", but only beside whole numbers such as "596".
+    """
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    with_commas = [text for text in texts if "," in text and isinstance(meaning(text), float)]
+    if with_commas:
+        return with_commas if all(map(_THOUSANDS.fullmatch, with_commas)) else []
+    with_points = [text for text in texts if "." in text]
+    return with_points if all(map(_THOUSANDS.fullmatch, with_points)) and any(map(_HUNDREDS.fullmatch, texts)) else []
 
 
 def spelling(cell: Any) -> Any:

@@ -26,7 +26,6 @@ def counts_at(table: Table, index: int) -> np.ndarray:
 
 
 def columns_beside_samples(table: Table) -> list[Any]:
-    """The names of a table's counts and other vectors, if it is one of dimod's samples."""
-    if not table.has_header or COUNTS not in table.names:
-        return []
-    return [COUNTS, *(name for name in _VECTORS_OF_SAMPLES if name in table.names)]
+    """The names of a table's counts and then its other vectors, if it is one of dimod's samples."""
+    names = {name.strip().lower().replace(" ", "_"): name for name in table.names if isinstance(name, str)}
+    return [names[name] for name in (COUNTS, *_VECTORS_OF_SAMPLES) if name in names] if COUNTS in names else []

@@ -7,7 +7,7 @@ import numpy as np
 
 from bm_quantum.data.categories import from_one_hot
 from bm_quantum.data.counts import columns_beside_samples, counts_at
-from bm_quantum.data.table import COUNTS, Table
+from bm_quantum.data.table import Table
 from bm_quantum.errors import InputError
 from bm_quantum.model.coding import Coding
 from bm_quantum.model.graph import Label, index_labels
@@ -73,7 +73,7 @@ def counts_for(model: BoltzmannMachine, table: Table) -> np.ndarray | None:
     """How often each row occurred, if the table has dimod's column for that or the one that training had."""
     own = None if model.coding is None else model.coding.counts
     may_have_own = own is not None and (isinstance(own, str) or _has_the_first_layout(model.coding, table))
-    for name in [COUNTS, own] if may_have_own else [COUNTS]:
+    for name in columns_beside_samples(table)[:1] + ([own] if may_have_own else []):
         (index,) = table.find([name])
         if index is not None and (model.coding is None or all(name != each.name for each in model.variables)):
             return counts_at(table, index)

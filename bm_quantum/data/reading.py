@@ -143,7 +143,7 @@ def _chosen_columns(table: Table, rules: Rules) -> tuple[Table, np.ndarray | Non
     """The columns that the user keeps; and each row's count with the name of their column, if there is one."""
     kept = list(range(len(table.names))) if rules.columns is None else table.positions(rules.columns)
     dropped = table.positions(rules.drop)
-    weights = COUNTS if rules.weights is None and columns_beside_samples(table) else rules.weights
+    weights = next(iter(columns_beside_samples(table)), None) if rules.weights is None else rules.weights
     counts = name = None
     if weights is not None and (index := table.positions([weights])[0]) not in dropped:
         counts, name = counts_at(table, index), table.names[index]

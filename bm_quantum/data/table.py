@@ -78,8 +78,10 @@ class Table:
         codes, cells, _ = self.column(index)
         for cell in may_be_thousands(cells)[:1]:
             row = int(np.argmax(codes == cells.index(cell)))
-            problem = f"the comma in {cell!r} could mark thousands or decimals"
-            raise self.refuse(index, row, problem, "Save the column with no commas")
+            problem = f"the mark in {cell!r} could be for thousands or decimals"
+            raise self.refuse(
+                index, row, problem, "Save the column with no marks for thousands, or with another number of decimals"
+            )
 
     def is_blank(self) -> np.ndarray:
         """For each row, whether it is all gaps, as those are that a spreadsheet leaves under a table."""

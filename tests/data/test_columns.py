@@ -156,6 +156,14 @@ def test_few_numbers_under_the_name_of_counts_are_asked_about(tmp_path):
         read(tmp_path, SURVEY[["party", "likert"]].rename(columns={"likert": "Freq"}))
 
 
+def test_counts_as_a_spreadsheet_may_save_them(tmp_path):
+    data = read(tmp_path, "a,Energy,Num Occurrences\n1,-1.5,4404\n0,2.5,596\n,,\n")
+    assert data.fillna(-1).to_dict("list") == {"a": [1, 0, -1], "num_occurrences": [4404, 596, 0]}
+    with pytest.raises(bmq.InputError, match="thousands or decimals"):
+        read(tmp_path, "a;n\n1;4.404\n0;596\n", weights="n")
+    assert read(tmp_path, "a,n\n1,4.404\n0,1.596\n", weights="n").num_occurrences.sum() == pytest.approx(6)
+
+
 def test_counts_with_no_header(tmp_path):
     text = "440,1,1\n441,-1,-1\n60,1,-1\n59,-1,1\n"
     for options in ({}, {"threshold": 0}):

@@ -175,7 +175,7 @@ def test_an_interrupted_run_ends_in_the_same_model(tmp_path):
     ("options", "cause"),
     [
         ({"targets": [15]}, "15, in targets, is not a unit"),
-        ({"targets": "ab"}, "sequence of labels"),
+        ({"targets": "ab"}, "is not a unit"),
         ({"targets": [1, 1]}, "duplicate"),
         ({"targets": range(15)}, "Every column"),
         ({"generative": 0.5}, "needs targets"),
