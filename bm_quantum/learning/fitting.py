@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from tqdm import tqdm
@@ -21,6 +21,7 @@ from bm_quantum.learning.recipe import Recipe, Settings
 from bm_quantum.learning.review import judge
 from bm_quantum.learning.rows import Rows, rows_of
 from bm_quantum.learning.session import MODEL, Session, Task, open_session
+from bm_quantum.learning.sparse.pruning import with_chosen_links
 from bm_quantum.learning.start import starting_parameters
 from bm_quantum.limits import Seed
 from bm_quantum.model.graph import Label
@@ -77,7 +78,7 @@ def fit(
     seed: Seed = None,
     steps: int | None = None,
     row_weights: Any = None,
-    l1: float = 0.0,
+    l1: float | Literal["auto"] = 0.0,
     l2: float | None = None,
     cd: int | None = None,
     learning_rate: float | None = None,
@@ -113,7 +114,8 @@ def fit(
         steps: The number of updates. By default it follows from the size of the problem, and a machine with no
             hidden units goes on until it has converged.
         row_weights: One for each row. Whole numbers are counts, and act as that many copies.
-        l1, l2: Penalties l1·Σ|w| and l2/2·Σw² on the mean log-likelihood. By default l2 tunes itself.
+        l1, l2: Penalties l1·Σ|w| and l2/2·Σw² on the mean log-likelihood. By default l2 tunes itself. With
+            `l1="auto"` the L1 penalty chooses itself, and the machine is trained with only the links that it leaves.
         cd: Use contrastive divergence with this many sweeps, in place of persistent chains.
         learning_rate: Adam's, at its peak.
         reach: The most that one update may change log p by, as a spread in nats over rows and chains.
@@ -151,6 +153,10 @@ def fit(
     model = with_checked_targets(model, targets, rows, held_out)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of (model, record), not {callback!r}.")
+    if settings.l1 == "auto":
+        if carry:
+            raise InputError('One piece of the data cannot choose the links; give l1 a number in place of "auto".')
+        model = with_chosen_links(model, rows)
     if carry:
         settings = _settings_of_a_piece(settings, model, rows, carry)
 

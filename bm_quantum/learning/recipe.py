@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits
@@ -15,6 +15,9 @@ from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.enumeration import enumeration_of
 from bm_quantum.samplers.exact import require_exact_method
 from bm_quantum.samplers.source import Source
+
+# Links that the rows have chosen are well determined, so the steps need only bring their noise below that of the rows.
+_FEWEST_STEPS_ON_CHOSEN_LINKS, _OBSERVATIONS_PER_STEP = 250, 4
 
 
 class Method(StrEnum):
@@ -48,7 +51,7 @@ class Settings:
     batch_size: int | None = None
     num_chains: int | None = None
     cd: int | None = None
-    l1: float = 0.0
+    l1: float | Literal["auto"] = 0.0
     l2: float | None = None
     reach: float | None = None
     sweeps: int | None = None
@@ -62,6 +65,10 @@ class Settings:
         for name, value in given.items():
             if name in ("learning_rate", "reach"):
                 values[name] = check_number(name, value, positive=True)
+            elif name == "l1" and isinstance(value, str):
+                if value != "auto":
+                    raise InputError(f'l1 must be a number or "auto", not {value!r}.')
+                values[name] = value
             elif name in ("l1", "l2", "generative"):
                 values[name] = check_number(name, value)
             else:
@@ -268,8 +275,10 @@ def _with_penalty(
     validation: Rows | None,
     settings: Settings,
 ) -> Recipe:
+    # With "auto" the L1 penalty has already done its work, in choosing the model's links.
+    l1 = 0.0 if settings.l1 == "auto" else settings.l1
     if settings.l2 is not None:
-        return replace(recipe, penalty=Penalty.GIVEN, l1=settings.l1, l2=settings.l2)
+        return replace(recipe, penalty=Penalty.GIVEN, l1=l1, l2=settings.l2)
     if validation is not None:
         penalty, precision = Penalty.VALIDATION, defaults.least_tuned_precision(validation.size)
     elif is_designed:
@@ -279,7 +288,7 @@ def _with_penalty(
     else:
         held_out = observations * defaults.held_out_share(observations)
         penalty, precision = Penalty.HELD_OUT, defaults.least_tuned_precision(held_out)
-    return replace(recipe, penalty=penalty, l1=settings.l1, l2=precision / observations)
+    return replace(recipe, penalty=penalty, l1=l1, l2=precision / observations)
 
 
 def with_submissions(
@@ -311,6 +320,8 @@ def _with_length(
         is_whole_run = steps >= recipe.submissions * defaults.STEPS_PER_SUBMISSION
         return replace(recipe, steps=steps, most_steps=steps, checks_convergence=is_whole_run and has_one_peak)
     usual = defaults.steps(model.graph, observations, recipe.step_work, is_designed=is_designed)
+    if settings.l1 == "auto" and has_one_peak:
+        usual = min(usual, max(_FEWEST_STEPS_ON_CHOSEN_LINKS, int(observations / _OBSERVATIONS_PER_STEP)))
     usual = max(usual, recipe.submissions)
     search_steps = defaults.TRIES_OF_A_SEARCH * defaults.STEPS_PER_TRY if settings.search else 0
     if settings.steps and settings.steps <= search_steps:

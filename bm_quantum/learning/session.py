@@ -23,6 +23,9 @@ from bm_quantum.samplers.source import Source
 from bm_quantum.storage import PathLike
 
 CHECKPOINT, MODEL, HISTORY, REPORT = "checkpoint.npz", "model.npz", "history.csv", "report.html"
+COUPLINGS, FIELDS = "couplings.csv", "fields.csv"
+# What the command line writes once a run has ended.
+_VIEWS = (HISTORY, REPORT, COUPLINGS, FIELDS)
 _PAID = ("ledger.jsonl", "calibration.json", "reads")
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0
 
@@ -86,16 +89,18 @@ def open_session(
     if folder is None and (resume or overwrite):
         raise InputError("resume and overwrite need the run's folder; pass folder=...")
     with ExitStack() as stack:
-        path = (
-            None if folder is None else stack.enter_context(locked(folder, CHECKPOINT, MODEL, HISTORY, REPORT, *_PAID))
-        )
+        path = None if folder is None else stack.enter_context(locked(folder, CHECKPOINT, MODEL, *_VIEWS, *_PAID))
         stored = _stored_run(path, resume=resume, overwrite=overwrite) if path else None
         source = _choose_source(sampler, budget, options, task.model, stored, path)
         if path and stored:
             check_same_run(path, stored["identity"], _identity(task, source))
         if source.meter:
             source = replace(source, spending=stack.enter_context(source.meter.recording(path)))
-        yield Session(task, source, path, stored)
+        session = Session(task, source, path, stored)
+        if path and overwrite:
+            for name in _VIEWS:
+                (path / name).unlink(missing_ok=True)
+        yield session
 
 
 def _stored_run(folder: Path, *, resume: bool, overwrite: bool) -> dict[str, Any] | None:
@@ -104,7 +109,7 @@ def _stored_run(folder: Path, *, resume: bool, overwrite: bool) -> dict[str, Any
         raise InputError("Choose resume or overwrite, not both.")
     if resume and (folder / CHECKPOINT).exists():
         return checkpoint.read_run(folder / CHECKPOINT)
-    held = [name for name in (CHECKPOINT, MODEL, HISTORY, REPORT, *_PAID) if (folder / name).exists()]
+    held = [name for name in (CHECKPOINT, MODEL, *_VIEWS, *_PAID) if (folder / name).exists()]
     if overwrite and set(held) & set(_PAID):
         raise InputError(f"{folder} holds paid QPU reads, which are never overwritten. Choose another folder.")
     if resume and MODEL in held:

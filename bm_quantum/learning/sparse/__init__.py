@@ -1,0 +1,1 @@
+"""The choice of links for `fit(..., l1="auto")`."""
