@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from bm_quantum.inference.likelihood import log_likelihood
     from bm_quantum.inference.partition import exact_moments, log_partition
     from bm_quantum.inference.recall import classify, complete, encode, settle
+    from bm_quantum.interactions.graphs import to_networkx
+    from bm_quantum.interactions.tables import couplings, fields
     from bm_quantum.learning.fitting import FitResult, fit
     from bm_quantum.model.exchange import read_model, write_model
     from bm_quantum.model.machine import BoltzmannMachine
@@ -49,6 +51,8 @@ _HOMES = {
     "inference.likelihood": "log_likelihood",
     "inference.partition": "exact_moments log_partition",
     "inference.recall": "classify complete encode settle",
+    "interactions.graphs": "to_networkx",
+    "interactions.tables": "couplings fields",
     "learning.fitting": "FitResult fit",
     "model.exchange": "read_model write_model",
     "model.machine": "BoltzmannMachine",
@@ -85,9 +89,11 @@ __all__ = [
     "audit",
     "classify",
     "complete",
+    "couplings",
     "dry_run",
     "encode",
     "exact_moments",
+    "fields",
     "fit",
     "load_reads",
     "load_results",
@@ -99,6 +105,7 @@ __all__ = [
     "run_experiment",
     "sample",
     "settle",
+    "to_networkx",
     "write_model",
 ]
 

@@ -10,7 +10,7 @@ import bm_quantum as bmq
 
 LAYERS = (
     "errors limits progress storage formats folders kernels model data samplers diagnostics hardware simulator testing "
-    "choice sampling native inference learning plots reports research sklearn torch cli __main__"
+    "choice sampling native inference learning interactions drawing plots reports research sklearn torch cli __main__"
 )
 
 

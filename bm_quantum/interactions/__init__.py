@@ -1,0 +1,1 @@
+"""Couplings and fields between the user's columns, with their standard errors."""
