@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.drawing.canvas import COLOURS, axes_or_new, shortened
+from bm_quantum.drawing.couplings import coupling_matrix, network
 from bm_quantum.errors import InputError
 from bm_quantum.inference.recall import complete
 from bm_quantum.limits import Seed
@@ -26,25 +28,25 @@ __all__ = [
     "accuracy_curve",
     "chain_breaks",
     "completions",
+    "coupling_matrix",
     "energies",
     "images",
     "layout",
     "learning_curve",
     "moments",
+    "network",
     "receptive_fields",
     "temperature",
     "weights",
 ]
 
-# Okabe and Ito's colours, which stay distinct to colour-blind readers.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 Shape = tuple[int, int] | None
 _MOST_IMAGES, _MOST_COLUMNS, _MOST_ROWS, _MOST_TICKS, _MOST_CELLS_ACROSS = 100, 64, 20_000, 24, 1000
 
 
 def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     """The log-likelihood by step, from a `FitResult` or its history. One with no scores shows the moment error."""
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     if not len(_series(result, "log_likelihood")[0]):
         ax.semilogy(*_series(result, "moment_error"), color=COLOURS[0])
         return dress(ax, "Step", "RMS moment error")
@@ -53,7 +55,7 @@ def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def accuracy_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     """The accuracy by step, from the `FitResult` or history of a run with targets."""
-    return _training_and_validation(_axes(ax), result, "accuracy", "Accuracy")
+    return _training_and_validation(axes_or_new(ax), result, "accuracy", "Accuracy")
 
 
 def _training_and_validation(ax: Axes, result: Any, key: str, title: str) -> Axes:
@@ -66,7 +68,7 @@ def _training_and_validation(ax: Axes, result: Any, key: str, title: str) -> Axe
 
 def temperature(result: Any, *, ax: Axes | None = None) -> Axes:
     """The effective β of an annealer's raw reads during training, where 1 is right."""
-    ax, batches = _axes(ax), _batches(result)
+    ax, batches = axes_or_new(ax), _batches(result)
     ax.axhline(1, color="0.6", linewidth=0.8)
     steps, values = _series(batches, "beta")
     ax.errorbar(steps, values, _series(batches, "beta_stderr")[1], fmt=".-", color=COLOURS[0], elinewidth=0.6)
@@ -75,7 +77,7 @@ def temperature(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def chain_breaks(result: Any, *, ax: Axes | None = None) -> Axes:
     """The share of an annealer's chains that broke during training."""
-    ax, (steps, shares) = _axes(ax), _series(_batches(result), "chain_break_fraction")
+    ax, (steps, shares) = axes_or_new(ax), _series(_batches(result), "chain_break_fraction")
     ax.plot(steps, 100 * shares, ".-", color=COLOURS[1])
     ax.set_ylim(0, 115 * shares.max() or 1)
     return dress(ax, "Step", "Chains broken (%)")
@@ -91,7 +93,7 @@ def moments(model: BoltzmannMachine, data: Any, *, ax: Axes | None = None, seed:
     on, known, drawn = (values.astype(np.float32) for values in (rows > 0, rows != GAP, reads))
     with np.errstate(invalid="ignore"):
         ours, theirs = drawn.T @ drawn / len(drawn), on.T @ on / (known.T @ known)
-    ax, pairs = _axes(ax), np.triu_indices(len(columns), 1)
+    ax, pairs = axes_or_new(ax), np.triu_indices(len(columns), 1)
     ax.axline((0, 0), slope=1, color="0.6", linewidth=0.8)
     ax.plot(theirs[pairs], ours[pairs], ".", color=COLOURS[0], markersize=3, label="pairs")
     ax.plot(np.diag(theirs), np.diag(ours), ".", color=COLOURS[1], markersize=6, label="means")
@@ -102,7 +104,7 @@ def moments(model: BoltzmannMachine, data: Any, *, ax: Axes | None = None, seed:
 def weights(model: BoltzmannMachine, *, ax: Axes | None = None) -> Axes:
     """The matrix of weights: hidden by visible for a restricted machine, and a histogram for a very large one."""
     check_model(model)
-    ax, is_hidden, topology = _axes(ax), model.graph.is_hidden, model.graph.topology
+    ax, is_hidden, topology = axes_or_new(ax), model.graph.is_hidden, model.graph.topology
     if len(model.labels) > 2 * _MOST_CELLS_ACROSS or not topology.num_links:
         ax.hist(model.network.weights, 60, color=COLOURS[0])
         return dress(ax, "Weight", "Links")
@@ -112,7 +114,7 @@ def weights(model: BoltzmannMachine, *, ax: Axes | None = None) -> Axes:
     across, down = (model.visible, model.hidden) if is_restricted else (model.labels, model.labels)
     for axis, labels, rotation in ((ax.xaxis, across, 90), (ax.yaxis, down, 0)):
         ticks = range(0, len(labels), 1 if len(labels) <= _MOST_TICKS else math.ceil(len(labels) / 8))
-        texts = [_shortened(labels[tick]) for tick in ticks]
+        texts = [shortened(labels[tick], 14) for tick in ticks]
         axis.set_ticks(ticks, texts, rotation=rotation, fontsize=6.5, parse_math=False)
     return ax
 
@@ -123,7 +125,7 @@ def receptive_fields(model: BoltzmannMachine, shape: Shape = None, *, ax: Axes |
     fields = model.weights[np.flatnonzero(model.graph.is_hidden)[:_MOST_IMAGES]][:, ~model.graph.is_hidden]
     if not model.hidden:
         raise InputError("This model has no hidden units, and so no receptive fields; see plots.weights.")
-    _show_signed(ax := _axes(ax), _mosaic(fields.toarray(), shape))
+    _show_signed(ax := axes_or_new(ax), _mosaic(fields.toarray(), shape))
     ax.set_axis_off()
     return ax
 
@@ -134,7 +136,7 @@ def images(rows: Any, shape: Shape = None, *, columns: int | None = None, ax: Ax
     For samples, pass the visible columns: `sampleset.record.sample[:, : len(model.visible)]`.
     """
     values = np.atleast_2d(real_array(rows.record.sample if isinstance(rows, dimod.SampleSet) else rows, "Images"))
-    mosaic, ax = _mosaic(np.nan_to_num(values[:_MOST_IMAGES], nan=-1), shape, columns), _axes(ax)
+    mosaic, ax = _mosaic(np.nan_to_num(values[:_MOST_IMAGES], nan=-1), shape, columns), axes_or_new(ax)
     image = ax.imshow(mosaic, "gray_r", vmin=-1e-9, vmax=1, interpolation="nearest")
     image.set_cmap(image.get_cmap().with_extremes(under="#a6d3f0", bad="0.8"))
     ax.set_axis_off()
@@ -156,7 +158,7 @@ def energies(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, ax: Axes | 
     rows, counts = read_sampleset(sampleset, model.labels)
     name, reads = ("exact", 200_000) if exact_method(model.network, 1e9) else ("gibbs", 2048)
     sampled, true = model.energy(rows), sample(model, name, num_reads=reads, seed=seed).record.energy
-    ax, edges = _axes(ax), np.histogram_bin_edges(np.concatenate([sampled, true]), 40).tolist()
+    ax, edges = axes_or_new(ax), np.histogram_bin_edges(np.concatenate([sampled, true]), 40).tolist()
     ax.hist(sampled, edges, weights=counts, density=True, color=COLOURS[0], alpha=0.55, label="sampled")
     ax.hist(true, edges, density=True, histtype="step", color="black", label=name)
     ax.legend(frameon=False)
@@ -169,7 +171,7 @@ def layout(placed: "Layout", *, ax: Axes | None = None) -> Axes:  # noqa: UP037 
 
     if not hasattr(placed, "wiring"):
         raise InputError(f"Expected a layout, such as annealer.layout(bqm), not {type(placed).__name__}.")
-    ax, everywhere, wiring = _axes(ax), qubit_positions(placed.device), placed.wiring
+    ax, everywhere, wiring = axes_or_new(ax), qubit_positions(placed.device), placed.wiring
     points, colours = (everywhere[placed.qubits], np.array(COLOURS[:6])[placed.chains // placed.topology.num_units % 6])
     size = 12_000 / max(400, len(everywhere))
     ax.scatter(everywhere[:, 0], everywhere[:, 1], s=size, c="0.85", linewidths=0)
@@ -187,14 +189,6 @@ def dress(ax: Axes, across: str, up: str) -> Axes:
     ax.set(xlabel=across, ylabel=up)
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=8.5)
-    return ax
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        return plt.subplots(layout="constrained")[1]
     return ax
 
 
@@ -217,11 +211,6 @@ def _batches(result: Any) -> list[dict[str, Any]]:
     if not records:
         raise InputError("This history has no reads from a device; it must come from training on an Annealer.")
     return list(records.values())[::-1]
-
-
-def _shortened(label: object) -> str:
-    text = "".join(character if character.isprintable() else " " for character in str(label))
-    return text if len(text) <= 14 else f"{text[:13]}…"
 
 
 def _show_signed(ax: Axes, values: np.ndarray, **options: Any) -> Any:

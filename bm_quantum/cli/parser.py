@@ -68,7 +68,9 @@ def _train(command: Any) -> None:
     machine.add_argument("--copies", type=int, metavar="N", help="the qubits for each target of a native machine")
     learning = command.add_argument_group("learning (by default each is chosen for you)")
     learning.add_argument("--steps", type=int, metavar="N", help="the number of updates")
-    learning.add_argument("--l1", type=float, default=0.0, metavar="X", help="the penalty on Σ|w|")
+    learning.add_argument(
+        "--l1", type=number_or_auto, default=0.0, metavar="X", help="the penalty on Σ|w|; auto finds a sparse network"
+    )
     learning.add_argument("--l2", type=float, metavar="X", help="the penalty on Σw²/2")
     learning.add_argument(
         "--generative", type=float, metavar="X", help="with targets, the likelihood's share of the objective, 0 to 1"
@@ -231,6 +233,10 @@ def rules_for_bins(text: str) -> list[tuple[str | None, int | list[float]]]:
         else:
             rules.append((rule, _USUAL_BINS))
     return rules
+
+
+def number_or_auto(text: str) -> float | str:
+    return text if text == "auto" else float(text)
 
 
 def json_text(text: str) -> Any:

@@ -14,10 +14,12 @@ from bm_quantum.data.reading import find_columns, read_data
 from bm_quantum.data.summary import how_it_was_read
 from bm_quantum.data.writing import write_table
 from bm_quantum.errors import InputError
+from bm_quantum.interactions.tables import Interactions
 from bm_quantum.learning import session
 from bm_quantum.learning.fitting import FitResult, fit, with_checked_targets
 from bm_quantum.learning.recipe import Settings, choose_recipe
 from bm_quantum.learning.rows import rows_of
+from bm_quantum.learning.sparse.pruning import with_chosen_links
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research.structures import machine_for
@@ -59,8 +61,16 @@ def run(options: Namespace) -> None:
 
     folder, facts = Path(options.out), _facts(result)
     write_table(pd.DataFrame(result.history), folder / session.HISTORY)
-    write_report(folder / session.REPORT, f"Training on {Path(options.data).name}", result, data, facts | how_read)
-    for name, fact in (facts | {"Saved": f"{folder / session.MODEL}, with {session.REPORT}"}).items():
+    saved, interactions = session.REPORT, None
+    if not result.model.hidden:
+        interactions = Interactions(result, data)
+        write_table(interactions.couplings(), folder / session.COUPLINGS)
+        write_table(interactions.fields(), folder / session.FIELDS)
+        facts["Standard errors"] = " ".join([f"{interactions.errors.method}.", *interactions.errors.caveats])
+        saved = f"{session.COUPLINGS}, {session.FIELDS} and {session.REPORT}"
+    title = f"Training on {Path(options.data).name}"
+    write_report(folder / session.REPORT, title, result, data, facts | how_read, interactions)
+    for name, fact in (facts | {"Saved": f"{folder / session.MODEL}, with {saved}"}).items():
         print(f"{name}: {fact}")
 
 
@@ -93,6 +103,8 @@ def _show_plan(
     rows = rows_of(code_for(model, data))
     held_out = None if validation is None else rows_of(code_for(model, validation))
     model = with_checked_targets(model, targets, rows, held_out)
+    if settings.l1 == "auto":
+        model = with_chosen_links(model, rows)
     recipe = choose_recipe(model, rows, held_out, source, settings)
     print(f"Recipe: {recipe}")
     quote = annealer.dry_run(model.to_bqm(), max(1, recipe.num_reads), top_up=False, **source.options)

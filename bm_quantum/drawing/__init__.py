@@ -1,0 +1,1 @@
+"""The parts of `plots` that need more than a few lines."""
