@@ -42,6 +42,10 @@ SUITES = {
     "qpu-minute": "prediction:qpu_minute",
     "prior": "prediction:prior",
     "elimination": "sampling:elimination",
+    "coverage": "network:coverage",
+    "large-coverage": "network:large_coverage",
+    "sparse": "network:sparse",
+    "coniii": "inverse_ising:coniii",
 }
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -72,7 +76,7 @@ def main() -> None:
             lines += (new := [f"| {' | '.join(line)} |" for line in cells])
             print(*new, sep="\n", flush=True)
         print(footer := f"\nSuite `{suite}`, on {machine()}.\n", flush=True)
-        if options.write:
+        if options.write and lines:
             page = DOCS / ("simulator.md" if suite == "real-jobs" else "benchmarks.md")
             start, text = f"<!-- {suite} -->\n", page.read_text(encoding="utf-8")
             old = re.search(f"{start}.*?(?=<!-- end -->)", text, re.DOTALL)[0]
