@@ -51,7 +51,6 @@ _SPARSE_CASES: list[tuple[str, int, float, int, int, dict[str, float]]] = [
     ("scale-free", 30, 0.3, 2000, 4, {"field": -0.5}),
     ("random", 100, 0.3, 500, 2, {}),
     ("small-world", 100, 0.3, 1000, 1, {}),
-    ("scale-free", 100, 0.25, 2000, 1, {}),
 ]
 
 
