@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bm_quantum.data.reading import read_data
+    from bm_quantum.data.samples import to_table
     from bm_quantum.errors import (
         BudgetError,
         Error,
@@ -43,6 +44,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "data.reading": "read_data",
+    "data.samples": "to_table",
     "errors": "BudgetError Error FormatError HardwareError InputError LimitError QualityWarning SamplerError",
     "hardware.annealer": "Annealer",
     "hardware.records": "load_reads",
@@ -106,6 +108,7 @@ __all__ = [
     "sample",
     "settle",
     "to_networkx",
+    "to_table",
     "write_model",
 ]
 

@@ -13,8 +13,10 @@ from bm_quantum.data.coding import GAP, code_for
 from bm_quantum.drawing.canvas import COLOURS, axes_or_new, shortened
 from bm_quantum.drawing.couplings import coupling_matrix, network
 from bm_quantum.errors import InputError
-from bm_quantum.inference.recall import complete
-from bm_quantum.limits import Seed
+from bm_quantum.inference.posterior import Precision
+from bm_quantum.inference.recall import filled_in
+from bm_quantum.learning.rows import rows_of
+from bm_quantum.limits import Seed, random_generator
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 from bm_quantum.model.parameters import real_array
 from bm_quantum.samplers.exact import exact_method
@@ -85,14 +87,17 @@ def chain_breaks(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def moments(model: BoltzmannMachine, data: Any, *, ax: Axes | None = None, seed: Seed = 0) -> Axes:
     """The means and pair moments of up to 64 visible units, in fresh samples against the data."""
-    rows = code_for(model, data).rows
-    columns = np.unique(np.linspace(0, rows.shape[1] - 1, _MOST_COLUMNS).astype(int))
-    rows = rows[:: len(rows) // _MOST_ROWS + 1, columns]
+    observed = rows_of(code_for(model, data)).thinned(_MOST_ROWS, random_generator(seed))
+    columns = np.unique(np.linspace(0, len(model.visible) - 1, _MOST_COLUMNS).astype(int))
+    rows = observed.values[:, columns]
     num_reads = int(np.clip(1e8 / model.graph.topology.sweep_work, 256, _MOST_ROWS))
     reads = sample(model, num_reads=num_reads, seed=seed).record.sample[:, ~model.graph.is_hidden][:, columns]
     on, known, drawn = (values.astype(np.float32) for values in (rows > 0, rows != GAP, reads))
     with np.errstate(invalid="ignore"):
-        ours, theirs = drawn.T @ drawn / len(drawn), on.T @ on / (known.T @ known)
+        ours, theirs = (
+            drawn.T @ drawn / len(drawn),
+            (on.T * observed.counts) @ on / ((known.T * observed.counts) @ known),
+        )
     ax, pairs = axes_or_new(ax), np.triu_indices(len(columns), 1)
     ax.axline((0, 0), slope=1, color="0.6", linewidth=0.8)
     ax.plot(theirs[pairs], ours[pairs], ".", color=COLOURS[0], markersize=3, label="pairs")
@@ -149,7 +154,8 @@ def completions(
     """The first 12 rows with their gaps, above the same rows completed."""
     rows = code_for(model, data).rows[:12]
     cues = np.where(rows == GAP, np.nan, rows)
-    return images(np.concatenate([cues, complete(model, cues, seed=seed)]), shape, columns=len(rows), ax=ax)
+    filled = filled_in(model, rows, Precision(), random_generator(seed), draw=False)
+    return images(np.concatenate([cues, filled]), shape, columns=len(rows), ax=ax)
 
 
 def energies(model: BoltzmannMachine, sampleset: dimod.SampleSet, *, ax: Axes | None = None, seed: Seed = 0) -> Axes:

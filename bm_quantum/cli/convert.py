@@ -8,4 +8,4 @@ from bm_quantum.model.exchange import read_model, write_model
 
 def run(options: Namespace) -> None:
     check_output(options.out, options.model)
-    write_model(read_model(options.model), options.out, options.to)
+    write_model(read_model(options.model, vartype=options.vartype), options.out, options.to)

@@ -32,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _train(command: Any) -> None:
-    """Fit a machine to a table, and write model.npz, history.csv and report.html."""
+    """Fit a machine to a table, and write model.npz, history.csv, couplings.csv and report.html."""
     command.add_argument("data", metavar="DATA", help=_DATA)
     command.add_argument("--out", metavar="DIR", required=True, help="the run's folder")
     command.add_argument("--resume", action="store_true", help="go on with the run in DIR, or start if it has none")
@@ -126,6 +126,7 @@ def _convert(command: Any) -> None:
     forms = ["bqm", "ising", "qubo", "model"]
     command.add_argument("--to", choices=forms, required=True, help="dimod's file, JSON, JSON, or our .npz")
     command.add_argument("--out", metavar="FILE", required=True, help="where to write it")
+    command.add_argument("--vartype", choices=["BINARY", "SPIN"], help="for a COO file or a matrix that does not say")
 
 
 def _audit(command: Any) -> None:

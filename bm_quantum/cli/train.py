@@ -24,6 +24,8 @@ from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research.structures import machine_for
 
+logger = logging.getLogger("bm_quantum")
+
 
 def run(options: Namespace) -> None:
     check_sampler_name(options.sampler)
@@ -34,14 +36,14 @@ def run(options: Namespace) -> None:
     model, coded = code_for_training(_machine(data, targets, options, start), data)
     how_read = how_it_was_read(coded)
     for heading, columns in how_read.items():
-        print(f"{heading}: {columns}", flush=True)
+        logger.info("%s: %s", heading, columns)
     validation = options.validation and _read_validation(options, model)
     settings = {
         name: getattr(options, name) for name in ("steps", "l1", "l2", "cd", "search", "submissions", "generative")
     }
     if options.dry_run:
         return _show_plan(model, data, validation, targets, Settings(**settings).checked(), options)
-    logging.getLogger("bm_quantum").info("Training %r on %s rows.", model, f"{len(data):,}")
+    logger.info("Training %r on %s rows.", model, f"{len(data):,}")
     result = fit(
         model,
         data,
@@ -57,6 +59,11 @@ def run(options: Namespace) -> None:
         overwrite=options.overwrite,
         **settings,
     )
+    _write_views(result, data, how_read, options)
+
+
+def _write_views(result: FitResult, data: pd.DataFrame, how_read: dict[str, str], options: Namespace) -> None:
+    """The history, the tables and the report, and a summary on standard output."""
     from bm_quantum.reports.training import write_report
 
     folder, facts = Path(options.out), _facts(result)
@@ -70,7 +77,8 @@ def run(options: Namespace) -> None:
         saved = f"{session.COUPLINGS}, {session.FIELDS} and {session.REPORT}"
     title = f"Training on {Path(options.data).name}"
     write_report(folder / session.REPORT, title, result, data, facts | how_read, interactions)
-    for name, fact in (facts | {"Saved": f"{folder / session.MODEL}, with {saved}"}).items():
+    not_yet_said = how_read if options.quiet else {}
+    for name, fact in (not_yet_said | facts | {"Saved": f"{folder / session.MODEL}, with {saved}"}).items():
         print(f"{name}: {fact}")
 
 

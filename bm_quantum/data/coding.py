@@ -115,9 +115,7 @@ def coded_columns(
 def _two_valued(
     table: Table, known: Sequence[Variable] | None, remembered: Coding | None
 ) -> tuple[np.ndarray, Sequence[Variable]]:
-    earlier = (
-        {variable.name: variable for variable in remembered.variables if not variable.is_category} if remembered else {}
-    )
+    earlier = {own.name: own for own in getattr(remembered, "variables", ()) if not own.is_category}
     if all(name in earlier for name in table.names) and (rows := _bits_of(table)) is not None:
         own = [earlier[name] for name in table.names]
         return (recoded(rows, Coding(own), Coding(known), table), known) if known else (rows, own)
@@ -160,10 +158,9 @@ def _thresholds_for(model: BoltzmannMachine, table: Table, given: Mapping[Any, f
     variables = model.variables
     stored = {index: own.threshold for index, own in enumerate(variables) if own.threshold is not None}
     if None in given:
-        is_of_bits = [not own.is_category and own.values == (0, 1) for own in variables]
-        chosen = dict.fromkeys(
-            stored or np.flatnonzero(is_of_bits if any(is_of_bits) else [True] * len(variables)).tolist(), given[None]
-        )
+        # A model from before thresholds were stored has 0 and 1 in the columns that were split.
+        of_bits = [index for index, own in enumerate(variables) if own.values == (0, 1)]
+        chosen = dict.fromkeys(stored or of_bits or range(len(variables)), given[None])
     else:
         chosen = {} if not stored or thresholds.holds_only_bits(table, list(stored)) else stored
     named = [name for name in given if name is not None]

@@ -17,12 +17,13 @@ from bm_quantum.model.machine import BoltzmannMachine
 def match_columns(model: BoltzmannMachine, table: Table) -> Sequence[int]:
     """The table's column for each of the model's, where each one-hot column counts as one."""
     stored = [name for variable in model.variables for name in variable.sources]
-    size = len(stored)
+    size, every_name = len(stored), [*stored, *(model.coding.left_out if model.coding else ())]
+    is_numbered = set(every_name) == set(range(len(every_name)))  # it was trained on a table with no header
     if table.has_header:
         for names in [model.visible, stored] if len(model.visible) == len(model.variables) == size else [stored]:
             if None not in (positions := table.find(names)):
                 return [position for position in positions if position is not None]
-        if not all(isinstance(name, int) for name in stored) or (model.coding is None and stored != [*range(size)]):
+        if not is_numbered:
             absent = stored[positions.index(None)]
             raise InputError(f"The data has no column {absent!r}; the model needs each that it was trained on.")
 
@@ -32,11 +33,10 @@ def match_columns(model: BoltzmannMachine, table: Table) -> Sequence[int]:
         return stored
     if len(candidates) != size:
         raise InputError(f"The data has {len(candidates)} columns, but the model has {size}.")
-    is_by_position = model.coding is not None and all(isinstance(name, int) for name in stored)
-    has_one_hot = size > len(model.variables)
-    return (
-        [candidates[rank] for rank in np.argsort(np.argsort(stored))] if is_by_position and has_one_hot else candidates
-    )
+    if is_numbered and size > len(model.variables):
+        # One-hot groups may have gathered columns from anywhere in the table.
+        return [candidates[rank] for rank in np.argsort(np.argsort(stored))]
+    return candidates
 
 
 def columns_for(model: BoltzmannMachine, table: Table) -> Table:
@@ -49,12 +49,10 @@ def columns_for(model: BoltzmannMachine, table: Table) -> Table:
     positions, columns = iter(match_columns(model, table)), []
     for variable in variables:
         own = [next(positions) for _ in variable.sources]
-        is_whole = not variable.one_hot
-        columns.append(
-            table.pick(own)
-            if is_whole
-            else table.with_one_column(variable.name, from_one_hot(table, own, variable.one_hot))
-        )
+        if variable.one_hot:
+            columns.append(table.with_one_column(variable.name, from_one_hot(table, own, variable.one_hot)))
+        else:
+            columns.append(table.pick(own))
     return Table.joined(columns)
 
 
@@ -80,7 +78,7 @@ def counts_for(model: BoltzmannMachine, table: Table) -> np.ndarray | None:
     return None
 
 
-def variables_named(model: BoltzmannMachine, names: Sequence[Label]) -> list[int] | None:
+def _variables_named(model: BoltzmannMachine, names: Sequence[Label]) -> list[int] | None:
     """The positions of the variables with these names, unless the names are labels of units or name no columns."""
     given = index_labels(names).keys()
     by_name = {source: number for number, own in enumerate(model.variables) for source in (*own.sources, own.name)}
@@ -91,7 +89,7 @@ def variables_named(model: BoltzmannMachine, names: Sequence[Label]) -> list[int
 
 def labels_of_columns(model: BoltzmannMachine, names: Sequence[Label]) -> Sequence[Label]:
     """`names` themselves, unless they are no labels but do name the columns that the model was trained on."""
-    chosen = variables_named(model, names)
+    chosen = _variables_named(model, names)
     if chosen is None or model.coding is None:
         return names
     return tuple(label for number in chosen for label in model.visible[model.coding.spans[number]])

@@ -12,7 +12,7 @@ from bm_quantum.data.coding import Coded, code_for, coded_columns
 from bm_quantum.data.counts import columns_beside_samples, counts_at
 from bm_quantum.data.deciding import decide
 from bm_quantum.data.files import read_table
-from bm_quantum.data.matching import match_columns
+from bm_quantum.data.matching import counts_for, match_columns
 from bm_quantum.data.rules import Rules
 from bm_quantum.data.table import COUNTS, GAP, Table, as_table
 from bm_quantum.errors import InputError
@@ -127,7 +127,9 @@ def read_for(model: BoltzmannMachine, source: Any, rules: Rules) -> tuple[Table,
         table, counts, _ = _chosen_columns(whole, rules)
         coded = code_for(model, table, rules.thresholds)
         coding = _with_the_tables_names(coded.coding, model, table)
-    return table, Coded(coded.rows, coding, coded.counts if counts is None else counts)
+        if counts is None:
+            counts = counts_for(model, whole if rules.columns else table)
+    return table, Coded(coded.rows, coding, counts)
 
 
 def _with_the_tables_names(coding: Coding, model: BoltzmannMachine, table: Table) -> Coding:

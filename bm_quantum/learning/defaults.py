@@ -42,6 +42,11 @@ def steps(graph: Graph, observations: float, step_work: float, *, is_designed: b
     return int(max(FEWEST_STEPS, round(min(wanted, affordable), -2)))
 
 
+def steps_on_chosen_links(observations: float) -> int:
+    """Links that the rows have chosen are well determined, so steps need only bring their noise below the rows' own."""
+    return max(250, int(observations / 4))
+
+
 def run_work(graph: Graph, observations: float) -> float:
     parameters = graph.topology.num_units + graph.topology.num_links
     size = max(1.0, parameters / PARAMETERS_OF_A_USUAL_RUN, min(observations / ROWS_OF_A_USUAL_RUN, 9))
@@ -58,6 +63,8 @@ SETTLED_FROM = 0.7
 MOST_DOUBLINGS = 4
 # L-BFGS needs a few hundred exact evaluations. At this work each, 20 units, they take about two seconds.
 WORK_OF_AN_EXACT_FINISH, MOST_EXACT_EVALUATIONS = 2.2e6, 1000
+# With exact moments and no penalty to tune, steps only bring L-BFGS near the peak, and give the history its records.
+STEPS_BEFORE_AN_EXACT_FINISH = 100
 # The data's moments are summed in float32, so a smaller gradient means nothing.
 EXACT_GRADIENT_TOLERANCE = 1e-7
 # Odds of e^-60 are as good as never, and with no penalty a parameter might otherwise have no bound.

@@ -16,9 +16,6 @@ from bm_quantum.samplers.enumeration import enumeration_of
 from bm_quantum.samplers.exact import require_exact_method
 from bm_quantum.samplers.source import Source
 
-# Links that the rows have chosen are well determined, so the steps need only bring their noise below that of the rows.
-_FEWEST_STEPS_ON_CHOSEN_LINKS, _OBSERVATIONS_PER_STEP = 250, 4
-
 
 class Method(StrEnum):
     """Where the model's moments come from."""
@@ -172,9 +169,10 @@ def choose_recipe(
     recipe = _with_penalty(recipe, model, rows.size, is_designed, validation, settings)
     if recipe.method in (Method.SEEDED, Method.READS):
         recipe = with_submissions(recipe, model, source, settings, submissions)
-    recipe = _with_length(recipe, model, rows.size, is_designed, settings)
     may_be_exact = source.capabilities.is_exact or (source.capabilities.may_be_exact and not _sets_chains(settings))
     is_small = enumeration_of(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
+    can_be_solved = bool(has_exact_moments and may_be_exact and is_small)
+    recipe = _with_length(recipe, model, rows.size, settings, is_designed=is_designed, can_be_solved=can_be_solved)
     reach = defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.reach(recipe.steps)
     return replace(
         recipe,
@@ -182,7 +180,7 @@ def choose_recipe(
         reach=settings.reach or reach,
         search=settings.search,
         components=defaults.components(rows, is_designed=is_designed),
-        finishes_exactly=bool(recipe.checks_convergence and has_exact_moments and may_be_exact and is_small),
+        finishes_exactly=recipe.checks_convergence and can_be_solved,
     )
 
 
@@ -309,7 +307,13 @@ def with_submissions(
 
 
 def _with_length(
-    recipe: Recipe, model: BoltzmannMachine, observations: float, is_designed: bool, settings: Settings
+    recipe: Recipe,
+    model: BoltzmannMachine,
+    observations: float,
+    settings: Settings,
+    *,
+    is_designed: bool,
+    can_be_solved: bool,
 ) -> Recipe:
     """Given the length of a default run as `steps`, the recipe leads to the same run."""
     # Only where the objective is the likelihood, and has one peak, do the moments show that it has been reached.
@@ -321,7 +325,10 @@ def _with_length(
         return replace(recipe, steps=steps, most_steps=steps, checks_convergence=is_whole_run and has_one_peak)
     usual = defaults.steps(model.graph, observations, recipe.step_work, is_designed=is_designed)
     if settings.l1 == "auto" and has_one_peak:
-        usual = min(usual, max(_FEWEST_STEPS_ON_CHOSEN_LINKS, int(observations / _OBSERVATIONS_PER_STEP)))
+        usual = min(usual, defaults.steps_on_chosen_links(observations))
+    is_tuned = recipe.penalty in (Penalty.HELD_OUT, Penalty.VALIDATION)
+    if has_one_peak and can_be_solved and recipe.method is Method.EXACT and not is_tuned:
+        usual = defaults.STEPS_BEFORE_AN_EXACT_FINISH
     usual = max(usual, recipe.submissions)
     search_steps = defaults.TRIES_OF_A_SEARCH * defaults.STEPS_PER_TRY if settings.search else 0
     if settings.steps and settings.steps <= search_steps:

@@ -81,5 +81,5 @@ def needs_vartype(what: str, remedy: str) -> FormatError:
     """The error for a problem that could be over bits or over spins."""
     return FormatError(
         f"It is {what} that does not say whether its units are bits (a QUBO) or spins (an Ising problem). "
-        f'{remedy}, or pass vartype="BINARY" or "SPIN" to read_model.'
+        f'{remedy}, or give "BINARY" or "SPIN" as vartype to read_model, or as --vartype to bm-quantum convert.'
     )

@@ -47,8 +47,13 @@ def write_report(
     parts = [page.table(("Run", ""), about), page.picture(figure, caption)]
     if interactions is not None and interactions.weights.any():
         parts += _network_section(interactions)
-    if named := [column for column in model.coding or () if column[1:] != (0, 1)]:
+    named = [(own.name, *own.values) for own in model.variables if not own.is_category and own.values != (0, 1)]
+    if named:
         parts += [page.element("h2", "How values were coded"), page.table(("Column", "Off", "On"), named)]
+    categories = [own for own in model.variables if own.is_category]
+    if categories:
+        rows = [(own.name, ", ".join(map(str, own.values)), own.values[own.reference]) for own in categories]
+        parts += [page.element("h2", "Categories"), page.table(("Column", "Values", "Reference"), rows)]
     page.write_page(path, title, parts)
 
 
