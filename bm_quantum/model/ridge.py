@@ -93,10 +93,14 @@ def _mix_within_groups(
     entries: np.ndarray,
 ) -> np.ndarray:
     """Multiply by each variable's precision at one end of the links."""
-    result = np.zeros(len(weights))
+    in_order, result = np.zeros(len(weights)), np.empty(len(weights))
     for place in range(len(order)):
-        unit = np.int64(ends[order[place]])
-        first_place = place - (unit - spans[unit, 0])
-        for offset in range(spans[unit, 1] - spans[unit, 0]):
-            result[order[place]] += entries[row_starts[unit] + offset] * weights[order[first_place + offset]]
+        unit, weight = np.int64(ends[order[place]]), weights[order[place]]
+        start, width = spans[unit, 0], spans[unit, 1] - spans[unit, 0]
+        # The precision is symmetric, so its row serves as the column, and both slices are contiguous.
+        row, sums = entries[row_starts[unit] :], in_order[place - (unit - start) :]
+        for offset in range(width):
+            sums[offset] += weight * row[offset]
+    for place in range(len(order)):
+        result[order[place]] = in_order[place]
     return result

@@ -37,7 +37,8 @@ def write_report(
         drawings += [lambda ax: plots.temperature(result, ax=ax), lambda ax: plots.chain_breaks(result, ax=ax)]
     figure, axes = page.panels(len(drawings))
     margin = 0.55 / figure.get_figheight()
-    figure.subplots_adjust(left=0.075, right=0.95, bottom=margin * 1.5, top=1 - margin / 2, wspace=0.42, hspace=0.5)
+    left = 0.85 / figure.get_figwidth()  # in inches, for the ticks and the label
+    figure.subplots_adjust(left=left, right=0.95, bottom=margin * 1.5, top=1 - margin / 2, wspace=0.42, hspace=0.5)
     for draw, ax in zip(drawings, axes, strict=True):
         draw(ax)
     caption = f"{subjects}."
