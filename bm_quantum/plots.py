@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.data.coding import code_for
+from bm_quantum.data.table import GAP
 from bm_quantum.drawing.canvas import COLOURS, axes_or_new, shortened
 from bm_quantum.drawing.couplings import coupling_matrix, network
 from bm_quantum.errors import InputError

@@ -21,8 +21,6 @@ from bm_quantum.model.coding import Coding, Variable
 from bm_quantum.model.expansion import expanded
 from bm_quantum.model.machine import BoltzmannMachine, check_model
 
-__all__ = ["GAP"]
-
 
 @dataclass(frozen=True)
 class Coded:

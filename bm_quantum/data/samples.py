@@ -8,9 +8,9 @@ import pandas as pd
 
 from bm_quantum.data.bins import are_bins
 from bm_quantum.data.cells import meaning, spelling
-from bm_quantum.data.coding import GAP, Coded, code_for
+from bm_quantum.data.coding import Coded, code_for
 from bm_quantum.data.matching import columns_for, units_for
-from bm_quantum.data.table import Table
+from bm_quantum.data.table import GAP, Table
 from bm_quantum.errors import InputError
 from bm_quantum.limits import MAX_READS, MAX_SAMPLE_VALUES, check_limit
 from bm_quantum.model.coding import Coding, Variable

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.data.coding import code_for
 from bm_quantum.data.matching import labels_of_columns
+from bm_quantum.data.table import GAP
 from bm_quantum.errors import InputError
 from bm_quantum.inference.classes import class_chances
 from bm_quantum.inference.estimate import Estimate

@@ -7,7 +7,7 @@ each class with all the care that `posterior` gives. Targets that have copies ar
 import numpy as np
 from scipy.special import softmax
 
-from bm_quantum.data.coding import GAP
+from bm_quantum.data.table import GAP
 from bm_quantum.inference import posterior
 from bm_quantum.inference.class_chains import ClassChains
 from bm_quantum.inference.exact_rows import exact_log_masses, passes

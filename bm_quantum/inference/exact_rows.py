@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from bm_quantum.data.coding import GAP
+from bm_quantum.data.table import GAP
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.conditionals import sum_unknowns
 from bm_quantum.kernels.variable_sums import sum_unknown_variables

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.data.coding import code_for
+from bm_quantum.data.table import GAP
 from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
 from bm_quantum.inference.estimate import Estimate

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP
+from bm_quantum.data.table import GAP
 from bm_quantum.errors import warn_of_quality
 from bm_quantum.inference.exact_rows import exact_chances, exact_log_masses, has_closed_form, passes
 from bm_quantum.inference.one_row import Row

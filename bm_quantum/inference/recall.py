@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP, code_for
+from bm_quantum.data.coding import code_for
 from bm_quantum.data.matching import labels_of_columns, match_columns
-from bm_quantum.data.table import as_table
+from bm_quantum.data.table import GAP, as_table
 from bm_quantum.errors import InputError
 from bm_quantum.inference import posterior
 from bm_quantum.inference.accuracy import without_targets

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP
+from bm_quantum.data.table import GAP
 from bm_quantum.inference.exact_rows import exact_log_masses, passes
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.lanes import LANES

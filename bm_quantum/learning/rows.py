@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP, Coded
+from bm_quantum.data.coding import Coded
+from bm_quantum.data.table import GAP
 from bm_quantum.errors import InputError
 from bm_quantum.kernels import bits
 from bm_quantum.model.parameters import real_array

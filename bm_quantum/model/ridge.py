@@ -11,7 +11,7 @@ So each pair's w·Qw goes through a pseudo-Huber function, which is convex and e
 
 import numpy as np
 
-from bm_quantum.kernels.runtime import kernel
+from bm_quantum.kernels.ridge import mix_within_groups
 from bm_quantum.model.coding import Variable
 from bm_quantum.model.machine import BoltzmannMachine
 
@@ -61,7 +61,7 @@ class Ridge:
     def _mixed(self, weights: np.ndarray) -> np.ndarray:
         """Qw."""
         for ends, order in zip((self._topology.first, self._topology.second), self._orders, strict=True):
-            weights = _mix_within_groups(weights, order, ends, self._topology.spans, self._row_starts, self._entries)
+            weights = mix_within_groups(weights, order, ends, self._topology.spans, self._row_starts, self._entries)
         return weights
 
     def _easing(self, weights: np.ndarray, mixed: np.ndarray) -> np.ndarray:
@@ -81,26 +81,3 @@ def _precision(variable: Variable) -> np.ndarray:
     to_reference = variances[has_a_unit, variable.reference]
     covariances = (to_reference[:, None] + to_reference - variances[np.ix_(has_a_unit, has_a_unit)]) / 2
     return np.linalg.inv(covariances)
-
-
-@kernel
-def _mix_within_groups(
-    weights: np.ndarray,
-    order: np.ndarray,
-    ends: np.ndarray,
-    spans: np.ndarray,
-    row_starts: np.ndarray,
-    entries: np.ndarray,
-) -> np.ndarray:
-    """Multiply by each variable's precision at one end of the links."""
-    in_order, result = np.zeros(len(weights)), np.empty(len(weights))
-    for place in range(len(order)):
-        unit, weight = np.int64(ends[order[place]]), weights[order[place]]
-        start, width = spans[unit, 0], spans[unit, 1] - spans[unit, 0]
-        # The precision is symmetric, so its row serves as the column, and both slices are contiguous.
-        row, sums = entries[row_starts[unit] :], in_order[place - (unit - start) :]
-        for offset in range(width):
-            sums[offset] += weight * row[offset]
-    for place in range(len(order)):
-        result[order[place]] = in_order[place]
-    return result

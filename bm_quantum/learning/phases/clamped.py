@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bm_quantum.data.coding import GAP
+from bm_quantum.data.table import GAP
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.moments import MomentCounter
