@@ -9,10 +9,12 @@ import dimod
 import numpy as np
 
 from bm_quantum.errors import InputError
+from bm_quantum.model.constraints import are_impossible
 from bm_quantum.model.exchange import read_model
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.research.audit import audit
 from bm_quantum.samplers.sampleset_files import read_sampleset_file
+from bm_quantum.samplers.samplesets import read_sampleset
 
 
 def run(options: Namespace) -> None:
@@ -28,9 +30,17 @@ def _read_samples(path: Path, model: BoltzmannMachine) -> dimod.SampleSet:
         from bm_quantum.hardware.records import load_reads
 
         for sampleset in load_reads(path):
-            return sampleset.filter(lambda read: read.chain_break_fraction == 0)
+            return _intact(sampleset, model)
         raise InputError(f"{path} holds a job that was never answered; choose another.")
     return _read_table(path, model)
+
+
+def _intact(reads: dimod.SampleSet, model: BoltzmannMachine) -> dimod.SampleSet:
+    """Those of a job's reads that `Annealer` keeps: with no broken chain, and one value in each column."""
+    is_intact = reads.record.chain_break_fraction == 0
+    if len(model.graph.topology.groups):
+        is_intact &= ~are_impossible(model.graph.topology, read_sampleset(reads, model.labels)[0])
+    return dimod.SampleSet(reads.record[is_intact], reads.variables, reads.info, reads.vartype)
 
 
 def _read_table(path: Path, model: BoltzmannMachine) -> dimod.SampleSet:

@@ -102,8 +102,14 @@ def _frame_of(coded: Coded) -> pd.DataFrame:
 
 
 def find_columns(frame: pd.DataFrame, names: Sequence[Any]) -> list[Any]:
-    """The labels of the columns of a frame from `read_data` that a user has named, as its `columns` are named."""
-    return list(frame.columns[as_table(frame[:1]).positions(list(names))])
+    """The labels of the columns of a frame from `read_data` that a user has named, as its `columns` are named.
+
+    One of a group of one-hot columns stands for the group.
+    """
+    variables = getattr(frame.attrs.get("coding"), "variables", ())
+    groups = {str(source): variable.name for variable in variables for source in variable.one_hot}
+    wanted = dict.fromkeys(groups.get(str(name), name) for name in names)
+    return list(frame.columns[as_table(frame[:1]).positions(list(wanted))])
 
 
 def _code_afresh(whole: Table, rules: Rules) -> Coded:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bm_quantum as bmq
 from bm_quantum.cli import main
 
 
@@ -58,3 +59,19 @@ def test_a_table_of_samples_with_counts(run, tmp_path):
         assert json.loads(run(f"evaluate {model} samples.csv --json"))["log_likelihood"] == pytest.approx(
             -entropy, abs=1e-4
         )
+
+
+def test_one_hot_columns_as_targets_and_an_audit_of_paid_reads(run, tmp_path):
+    table = categories.draws(categories.machine([4, 2, 3], seed=1), 600)
+    pd.get_dummies(table, columns=["c0", "c2"], dtype=int).to_csv(tmp_path / "wide.csv", index=False)
+    train = "train wide.csv --one-hot c0_a:c0_d --one-hot c2_a,c2_b,c2_c --steps 200 --seed 0 --quiet"
+    assert "Training accuracy" in run(f"{train} --targets c2_a,c2_b,c2_c --out aimed")
+    drawn = pd.read_csv(io.StringIO(run("sample aimed/model.npz --seed 0")))
+    assert set(drawn.filter(like="c0_").sum(axis=1)) == {1}
+
+    model = bmq.read_model(tmp_path / "aimed" / "model.npz")
+    bmq.sample(model, bmq.Annealer(bmq.SimulatedQPU(size=2, seed=0), folder=tmp_path / "paid"), num_reads=300, seed=0)
+    job = max((tmp_path / "paid" / "reads").glob("*.npz"))
+    (reads,) = bmq.load_reads(job)
+    audited = json.loads(run(f"audit aimed/model.npz paid/reads/{job.name} --json"))["num_reads"]
+    assert 300 <= audited < (reads.record.chain_break_fraction == 0).sum()
