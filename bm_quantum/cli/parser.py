@@ -219,7 +219,11 @@ def names(text: str) -> list[str]:
 
 def rules_for_thresholds(text: str) -> list[tuple[str | None, float]]:
     """A column's name, or None for the whole table, with its number."""
-    return [(name.strip() or None, float(number)) for name, _, number in (rule.rpartition("=") for rule in names(text))]
+    rules = []
+    for rule in names(text):
+        name, _, number = rule.rpartition("=")
+        rules.append((name.strip() or None, float(number)))
+    return rules
 
 
 def rules_for_bins(text: str) -> list[tuple[str | None, int | list[float]]]:

@@ -58,7 +58,8 @@ class Marginal:
         moved = gaps[:, links.col] + beta * changes[:, links.row] * links.data
         unread_gain = np.logaddexp(0, moved) - np.logaddexp(0, gaps)[:, links.col]
         costs = -beta * changes * (self._biases + rows @ self._among_read) - unread_gain @ self._link_owners
-        return np.where(groups.barred(rows, self._bounds), np.inf, costs)
+        has_groups = len(self._bounds) <= rows.shape[1]
+        return np.where(groups.barred(rows, self._bounds), np.inf, costs) if has_groups else costs
 
     def local_temperature(self, rows: np.ndarray, counts: np.ndarray) -> Temperature:
         """Maximise the marginal's pseudo-likelihood, with a sandwich error that treats rows as independent."""

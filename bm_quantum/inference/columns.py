@@ -24,9 +24,9 @@ class Columns:
         self.widths = np.diff(self.bounds)
         self.count = len(self.widths)
         self.of_unit = topology.variable_of
-        keys = self.of_unit[topology.first] * self.count + self.of_unit[topology.second]
-        distinct_keys, self.pair_of_link = np.unique(keys, return_inverse=True)
-        self.first, self.second = np.divmod(distinct_keys, max(1, self.count))
+        self.pair_of_link = topology.pair_of_link
+        self.first = topology.of_variables.first.astype(np.int64)
+        self.second = topology.of_variables.second.astype(np.int64)
 
     def units(self, column: int) -> slice:
         return slice(self.bounds[column], self.bounds[column + 1])

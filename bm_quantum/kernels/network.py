@@ -79,12 +79,23 @@ class Topology:
             return NO_GROUPS
         return np.stack([self.bounds[self.variable_of], self.bounds[self.variable_of + 1]], axis=1)
 
-    @cached_property
+    @property
     def of_variables(self) -> Topology:
-        """The topology with one unit for each variable."""
+        """The topology with one unit for each variable, and a link for each linked pair of them."""
+        return self._pairs[0]
+
+    @property
+    def pair_of_link(self) -> np.ndarray:
+        """For each link, the link of `of_variables` that it is part of."""
+        return self._pairs[1]
+
+    @cached_property
+    def _pairs(self) -> tuple[Topology, np.ndarray]:
         size = len(self.bounds) - 1
-        keys = np.unique(self.variable_of[self.second] * size + self.variable_of[self.first])
-        return Topology(size, keys % size, keys // size)
+        keys = self.variable_of[self.first] * size + self.variable_of[self.second]
+        distinct_keys, pair_of_link = np.unique(keys, return_inverse=True)
+        first, second = np.divmod(distinct_keys, max(1, size))
+        return Topology(size, first, second), pair_of_link
 
     def groups_among(self, chosen: np.ndarray) -> np.ndarray:
         """The groups of a topology that has only the `chosen` units, which are a mask or positions in order."""

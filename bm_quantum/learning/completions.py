@@ -14,10 +14,7 @@ _SWEEPS = 2 * defaults.SWEEPS_TO_SETTLE_A_ROW
 
 def resampled(rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
     """That many rows, among which each of `rows` has its share as nearly as can be."""
-    order = rng.permutation(len(rows.values))
-    edges = np.cumsum(rows.counts[order])
-    evenly_spaced = (np.arange(count) + rng.random()) / count
-    return rows.values[order[np.searchsorted(edges, evenly_spaced * edges[-1])]]
+    return rows.values[rows.fair_picks(count, rng)]
 
 
 def completed(network: Network, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -54,11 +54,15 @@ class Rows(NamedTuple):
         some = Rows(self.values[:most_rows], None, most_rows)
         if len(some.merged().values) < most_rows / 2 and len((distinct := self.merged()).values) <= 4 * most_rows:
             return distinct
+        chosen, counts = np.unique(self.fair_picks(most_rows, rng), return_counts=True)
+        return Rows.counted(self.values[chosen], counts.astype(np.float64))
+
+    def fair_picks(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions of that many rows, among which each has its share as nearly as can be."""
         order = rng.permutation(len(self.values))
         edges = np.cumsum(self.counts[order])
-        evenly_spaced = (np.arange(most_rows) + rng.random()) / most_rows
-        chosen, counts = np.unique(order[np.searchsorted(edges, evenly_spaced * edges[-1])], return_counts=True)
-        return Rows.counted(self.values[chosen], counts.astype(np.float64))
+        evenly_spaced = (np.arange(count) + rng.random()) / count
+        return order[np.searchsorted(edges, evenly_spaced * edges[-1])]
 
     def column_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, how many observations have it on, and how many have it at all."""

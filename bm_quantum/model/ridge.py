@@ -43,8 +43,8 @@ class Ridge:
         self._row_starts = np.cumsum(row_lengths) - row_lengths
         # In each order, the links from one unit to a group are side by side.
         self._orders = np.lexsort((topology.first, topology.second)), np.lexsort((topology.second, topology.first))
-        pairs_of_links = topology.variable_of[topology.first] * len(widths) + topology.variable_of[topology.second]
-        _, self._pair_of, self._pair_sizes = np.unique(pairs_of_links, return_inverse=True, return_counts=True)
+        self._pair_of = topology.pair_of_link
+        self._pair_sizes = np.bincount(self._pair_of)
 
     def slopes(self, weights: np.ndarray) -> np.ndarray:
         """The penalty's gradient."""
@@ -56,7 +56,8 @@ class Ridge:
     def value(self, weights: np.ndarray) -> float:
         if self.is_plain:
             return float(np.square(weights).sum() / 2)
-        return float(_KNEE**2 * (self._pair_sizes * (self._easing(weights, self._mixed(weights)) - 1)).sum())
+        easing = self._easing(weights, self._mixed(weights))
+        return float(_KNEE**2 * (self._pair_sizes * (easing - 1)).sum())
 
     def _mixed(self, weights: np.ndarray) -> np.ndarray:
         """Qw."""
