@@ -22,9 +22,9 @@ ALL_LANES = np.uint64(2**64 - 1)
 NO_LANES = np.uint64(0)
 PARTIAL_SUMS = 8
 RANDOM_WORDS = 64
-_UNIFORM_RANGE = 2.0**24
+_BITS_OF_A_NIBBLE = 4
 
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_I8, _I16, _I32, _I64 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,11 @@ class _Format:
     @property
     def bit_of_lane(self) -> list[int]:
         return [lane // self.word_bytes for lane in range(self.count)]
+
+    @property
+    def exponent_of_lane(self) -> list[int]:
+        """The biased exponent of the power of two that stands for a set bit."""
+        return [1 << (bit % _BITS_OF_A_NIBBLE) for bit in self.bit_of_lane]
 
     @property
     def chain_of_lane(self) -> list[int]:
@@ -113,14 +118,17 @@ def _powers_where_set(builder: Any, layout: _Format, word: Any) -> Any:
     size = layout.word_bytes
     octets = _pick(builder, builder.bitcast(word, ir.VectorType(_I8, 8)), range(size))
     widened = builder.zext(octets, ir.VectorType(layout.whole, size))
-    exponents = builder.shl(widened, _constant(layout.whole, [layout.mantissa_bits] * size))
-    repeated = _pick(builder, exponents, list(range(size)) * 8)
-    kept = builder.and_(repeated, layout.wholes([1 << (layout.mantissa_bits + b) for b in layout.bit_of_lane]))
+    # Each half of a byte takes its turn in the exponent, since four masks stay in registers and eight would not.
+    shifts = (layout.mantissa_bits, layout.mantissa_bits - _BITS_OF_A_NIBBLE)
+    low, high = (builder.shl(widened, _constant(layout.whole, [shift] * size)) for shift in shifts)
+    positions = [lane % size + size * (bit >= _BITS_OF_A_NIBBLE) for lane, bit in enumerate(layout.bit_of_lane)]
+    masks = layout.wholes([exponent << layout.mantissa_bits for exponent in layout.exponent_of_lane])
+    kept = builder.and_(_pick(builder, low, positions, high), masks)
     return builder.bitcast(kept, ir.VectorType(layout.real, layout.count))
 
 
 def _inverse_powers(layout: _Format, prescale: float) -> Any:
-    return layout.reals([2.0 ** (layout.exponent_bias - 2**bit) / prescale for bit in layout.bit_of_lane])
+    return layout.reals([2.0 ** (layout.exponent_bias - exponent) / prescale for exponent in layout.exponent_of_lane])
 
 
 def _odds_against(builder: Any, log_odds: Any) -> Any:
@@ -129,12 +137,12 @@ def _odds_against(builder: Any, log_odds: Any) -> Any:
     def reals(value: float) -> Any:
         return _SINGLE.reals(float(np.float32(value)))
 
-    x = builder.fmul(log_odds, reals(-np.log2(np.e)))
-    x = builder.select(builder.fcmp_ordered("<", x, reals(60)), x, reals(60))
-    x = builder.select(builder.fcmp_ordered(">", x, reals(-60)), x, reals(-60))
-    rounder = reals(1.5 * 2**23)  # adding this leaves round(x) in the lowest bits
-    rounded = builder.fadd(x, rounder)
-    fraction = builder.fsub(x, builder.fsub(rounded, rounder))
+    highest, lowest = reals(60 * np.log(2)), reals(-60 * np.log(2))
+    log_odds = builder.select(builder.fcmp_ordered("<", log_odds, highest), log_odds, highest)
+    log_odds = builder.select(builder.fcmp_ordered(">", log_odds, lowest), log_odds, lowest)
+    to_bits, rounder = reals(-np.log2(np.e)), reals(1.5 * 2**23)
+    rounded = _multiply_add(builder, log_odds, to_bits, rounder)  # its lowest bits hold the nearest whole number
+    fraction = _multiply_add(builder, log_odds, to_bits, builder.fsub(rounder, rounded))
     fit = np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial)
     power = reals(fit.coef[5])
     for coefficient in (*fit.coef[4:0:-1], 1.0):
@@ -145,7 +153,11 @@ def _odds_against(builder: Any, log_odds: Any) -> Any:
 
 
 def _random_wholes(builder: Any, address: Any) -> Any:
-    """Four steps of sixteen xoshiro128+ generators (Blackman and Vigna, 2018)."""
+    """Two steps of sixteen xoshiro128+ generators (Blackman and Vigna, 2018).
+
+    Each output serves two chains, the second with its halves swapped. Either one sees 32 random bits, and the 16
+    that all but settle its draw are its own.
+    """
 
     def shifts(bits: int) -> Any:
         return _constant(_I32, [bits] * 16)
@@ -153,22 +165,24 @@ def _random_wholes(builder: Any, address: Any) -> Any:
     slots = [builder.gep(address, [_I32(slot)]) for slot in range(4)]
     a, b, c, d = (builder.load(slot, align=4) for slot in slots)
     outputs = []
-    for _ in range(4):
+    for _ in range(2):
         outputs.append(builder.add(a, d))
         c, d = builder.xor(c, a), builder.xor(d, b)
         a, b, c = builder.xor(a, d), builder.xor(b, c), builder.xor(c, builder.shl(b, shifts(9)))
         d = builder.or_(builder.shl(d, shifts(11)), builder.lshr(d, shifts(21)))
     for slot, value in zip(slots, (a, b, c, d), strict=True):
         builder.store(value, slot, align=4)
-    halves = [_pick(builder, outputs[k], range(32), outputs[k + 1]) for k in (0, 2)]
-    return _pick(builder, halves[0], range(64), halves[1])
+    wholes = _pick(builder, outputs[0], range(32), outputs[1])
+    halves = builder.bitcast(wholes, ir.VectorType(_I16, 64))
+    swapped = builder.bitcast(_pick(builder, halves, [half ^ 1 for half in range(64)]), wholes.type)
+    return _pick(builder, wholes, range(64), swapped)
 
 
 def _uniform_variates(context: Any, builder: Any, state_type: Any, random_state: Any) -> Any:
-    """Odd numbers below `_UNIFORM_RANGE`. They never reach either end, so an overwhelming field is never disobeyed."""
+    """Between 0 and 1. They stop 2**-23 short of either end, so an overwhelming field is never disobeyed."""
     address = _address(context, builder, state_type, random_state, _I32(0), ir.VectorType(_I32, 16))
-    odd = builder.or_(builder.lshr(_random_wholes(builder, address), _SINGLE.wholes(8)), _SINGLE.wholes(1))
-    return builder.sitofp(odd, ir.VectorType(_SINGLE.real, LANES))
+    signed = builder.sitofp(_random_wholes(builder, address), ir.VectorType(_SINGLE.real, LANES))
+    return _multiply_add(builder, signed, _SINGLE.reals(2.0**-32 * (1 - 2.0**-22)), _SINGLE.reals(0.5))
 
 
 def _word(builder: Any, is_set: Any) -> Any:
@@ -236,12 +250,12 @@ def logistic(_: Any, log_odds: Any) -> Any:
 
 @intrinsic
 def draw(_: Any, log_odds: Any, random_state: Any) -> Any:
-    """A word whose bits are set with probability logistic(log_odds), in steps of 2**-23."""
+    """A word whose bits are set with probability logistic(log_odds), to within 2**-22."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         uniform = _uniform_variates(context, builder, random_state, args[1])
         product = _multiply_add(builder, uniform, _odds_against(builder, args[0]), uniform)
-        return _word(builder, builder.fcmp_ordered("<", product, _SINGLE.reals(_UNIFORM_RANGE)))
+        return _word(builder, builder.fcmp_ordered("<", product, _SINGLE.reals(1.0)))
 
     return types.uint64(_singles, random_state), emit
 
@@ -252,8 +266,7 @@ def draw_share(_: Any, part: Any, whole: Any, random_state: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         uniform = _uniform_variates(context, builder, random_state, args[2])
-        limit = builder.fmul(args[0], _SINGLE.reals(_UNIFORM_RANGE))
-        return _word(builder, builder.fcmp_ordered("<", builder.fmul(uniform, args[1]), limit))
+        return _word(builder, builder.fcmp_ordered("<", builder.fmul(uniform, args[1]), args[0]))
 
     return types.uint64(_singles, _singles, random_state), emit
 
@@ -281,7 +294,7 @@ def accept(_: Any, log_ratio: Any, chance: Any, random_state: Any) -> Any:
         uniform = _uniform_variates(context, builder, random_state, args[2])
         against, one = _odds_against(builder, args[0]), _SINGLE.reals(1.0)
         against = builder.select(builder.fcmp_ordered(">", against, one), against, one)
-        limit = _broadcast(builder, builder.fmul(args[1], _SINGLE.real(_UNIFORM_RANGE)), LANES)
+        limit = _broadcast(builder, args[1], LANES)
         return _word(builder, builder.fcmp_ordered("<", builder.fmul(uniform, against), limit))
 
     return types.uint64(_singles, types.float32, random_state), emit
