@@ -125,12 +125,13 @@ def _free_energies(
     trailing: np.ndarray,
     tiles: np.ndarray,
     shared: np.ndarray,
+    shared_weights: np.ndarray,
     scratch: np.ndarray,
     roles: np.ndarray,
     states: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, shared_weights, scratch))
     kept = np.empty(len(roles), np.uint64)
     parts = np.empty(2 * LANES, np.float32)
     for block in range(len(states)):

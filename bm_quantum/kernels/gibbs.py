@@ -12,16 +12,7 @@ from bm_quantum.kernels import lanes
 from bm_quantum.kernels.lanes import ALL_LANES, DOUBLE_PRESCALE, LANES, NO_LANES, SINGLE_PRESCALE
 from bm_quantum.kernels.network import Network
 from bm_quantum.kernels.runtime import WORK_BETWEEN_INTERRUPTS, borrowed, inlined, kernel, spread
-from bm_quantum.kernels.tiles import (
-    FIRST_INNER,
-    FIRST_UNIT,
-    LAST_INNER,
-    LAST_SHARED,
-    PULLS,
-    forget_tile,
-    load_tile,
-    new_scratch,
-)
+from bm_quantum.kernels.tiles import FIRST_UNIT, LAST_SHARED, PULLS, forget_tile, load_tile, new_scratch
 
 NONE_CLAMPED = np.zeros((0, 0), np.uint64)
 NO_COMPONENTS = np.zeros(0, np.uint32)
@@ -144,19 +135,17 @@ def field(terms: tuple[np.ndarray, ...], state: np.ndarray, unit: int) -> Any:
 
     Call `forget_tile` whenever `state` has changed outside the unit's tile, other than by visiting units in order.
     """
-    starts, neighbours, weights, leading_biases, trailing_biases, tiles, shared, scratch = terms
-    first, last, is_tiled = starts[unit], starts[unit + 1], len(tiles) and tiles[unit, LAST_SHARED]
-    if is_tiled:
-        first, last = tiles[unit, FIRST_INNER], tiles[unit, LAST_INNER]
-        if scratch[0] != tiles[unit, FIRST_UNIT]:
-            load_tile(tiles, np.int64(unit), shared, weights, state, scratch)
+    starts, neighbours, weights, leading_biases, trailing_biases, tiles, shared, shared_weights, scratch = terms
+    is_tiled = len(tiles) and tiles[unit, LAST_SHARED]
+    if is_tiled and scratch[0] != tiles[unit, FIRST_UNIT]:
+        load_tile(tiles[unit], shared, shared_weights, state, scratch)
     total = lanes.add_where(lanes.splat(np.float32(0)), leading_biases[unit], ALL_LANES)
-    for slot in range(first, last):
+    for slot in range(starts[unit], starts[unit + 1]):
         total = lanes.add_where(total, weights[slot], state[neighbours[slot]])
     total = lanes.multiply_add(lanes.unscaled(total), 1.0, trailing_biases[unit])
     if is_tiled:
         pull = lanes.load_row(scratch, PULLS + LANES * (np.int64(unit) - np.int64(tiles[unit, FIRST_UNIT])))
-        total = lanes.multiply_add(pull, 1 / SINGLE_PRESCALE, total)
+        total = lanes.add(total, pull)
     return total
 
 
@@ -207,6 +196,7 @@ def _sweep(
     trailing: np.ndarray,
     tiles: np.ndarray,
     shared: np.ndarray,
+    shared_weights: np.ndarray,
     scratch: np.ndarray,
     spans: np.ndarray,
     base: np.ndarray,
@@ -221,7 +211,7 @@ def _sweep(
     warm_up: int,
     private: np.ndarray,
 ) -> None:
-    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, shared_weights, scratch))
     random_state = np.empty(lanes.RANDOM_WORDS, np.uint32)
     contest = np.empty(2 * LANES, np.float32)
     state, spans, free = borrowed((private, spans, free))
@@ -310,12 +300,13 @@ def _fields(
     trailing: np.ndarray,
     tiles: np.ndarray,
     shared: np.ndarray,
+    shared_weights: np.ndarray,
     scratch: np.ndarray,
     states: np.ndarray,
     units: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, shared_weights, scratch))
     states, result = borrowed((states, result))
     for block in range(len(states)):
         forget_tile(scratch)

@@ -342,17 +342,28 @@ def store_row(_: Any, array: Any, start: Any, values: Any) -> Any:
 
 
 @intrinsic
-def load_strided(_: Any, array: Any, start: Any, stride: Any) -> Any:
-    """As `load`, from every `stride`-th value."""
+def transpose_eight(
+    _: Any, target: Any, start: Any, stride: Any, source: Any, from_start: Any, from_stride: Any
+) -> Any:
+    """Copy a square of eight float32 by eight, with its rows as columns. A stride is the step from row to row."""
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        first, values = _address(context, builder, array, args[0], args[1], _SINGLE.real), _SINGLE.reals(0.0)
-        for lane, chain in enumerate(_SINGLE.chain_of_lane):
-            value = builder.load(builder.gep(first, [builder.mul(args[2], _I64(chain))]))
-            values = builder.insert_element(values, value, _I32(lane))
-        return values
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def address(array_type: Any, array: Any, first: Any, step: Any, row: int) -> Any:
+            offset = builder.add(first, builder.mul(step, _I64(row)))
+            return _address(context, builder, array_type, array, offset, ir.VectorType(_SINGLE.real, 8))
 
-    return _singles(array, types.intp, types.intp), emit
+        rows = [builder.load(address(source, *args[3:], row), align=4) for row in range(8)]
+        # Swap the off-diagonal halves of ever larger squares.
+        for width in (1, 2, 4):
+            for upper in (row for row in range(8) if not row & width):
+                pair = rows[upper], rows[upper + width]
+                kept = [8 + column - width if column & width else column for column in range(8)]
+                rows[upper] = _pick(builder, pair[0], kept, pair[1])
+                rows[upper + width] = _pick(builder, pair[0], [position + width for position in kept], pair[1])
+        for row, values in enumerate(rows):
+            builder.store(values, address(target, *args[:3], row), align=4)
+
+    return types.void(target, types.intp, types.intp, source, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -424,6 +435,12 @@ def collect(_: Any, partial_sums: Any, start: Any) -> Any:
 @intrinsic
 def count_set(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_set(_: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set, of which there must be one."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
 
 
 @intrinsic

@@ -10,10 +10,8 @@ from bm_quantum.kernels.lanes import ALL_LANES, LANES, PARTIAL_SUMS
 from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.kernels.runtime import borrowed, inlined, kernel, spread
 from bm_quantum.kernels.tiles import (
-    FIRST_INNER,
     FIRST_SHARED,
     FIRST_UNIT,
-    LAST_INNER,
     LAST_SHARED,
     SQUARE,
     add_pair_sums,
@@ -24,7 +22,6 @@ from bm_quantum.kernels.tiles import (
 # Few enough blocks to stay in the cache, and for float32 sums to stay accurate.
 _WORDS_PER_PASS = 2**15
 _MOST_BLOCKS_PER_PASS = 64
-_NO_RANGE = (np.uint32(0), np.uint32(0))
 
 
 class MomentCounter:
@@ -44,7 +41,7 @@ class MomentCounter:
 
     def _plan(self, is_tiled: bool) -> tuple[Any, ...]:
         """The links that are counted one by one, under their owners, and the runs of units that threads take."""
-        topology, (tiles, _) = self._topology, self._topology.tiling
+        topology, tiles = self._topology, self._topology.tiling.tiles
         heads, owned = np.arange(topology.num_units), topology.listed_under(self._owners)
         counts, by_table = np.diff(owned.starts).astype(np.int64), np.zeros(topology.num_units, bool)
         kept = np.ones(len(owned.links), bool)
@@ -56,11 +53,10 @@ class MomentCounter:
             shared = int(tiles[head, LAST_SHARED] - tiles[head, FIRST_SHARED])
             if self.smoothed[members].all() and outside.sum() == len(members) * shared:
                 by_table[members], kept[slots] = True, ~outside
-        starts = np.insert(np.cumsum(kept), 0, 0)[owned.starts].astype(np.uint32)
         work, bounds = np.cumsum(counts + 4), np.append(np.unique(heads), topology.num_units)
         cuts = np.searchsorted(work, np.linspace(0, work[-1] if len(work) else 0, 33), side="right")
-        links = (starts, owned.neighbours[kept], owned.links[kept], topology.adjacency.links)
-        return (*links, self.smoothed, by_table), bounds, np.searchsorted(bounds, cuts)
+        counting = (*owned.without(~kept), topology.tiling.links, self.smoothed, by_table)
+        return counting, bounds, np.searchsorted(bounds, cuts)
 
     def __call__(
         self, network: Network, states: np.ndarray, weights: np.ndarray | None = None, free: np.ndarray = NONE_CLAMPED
@@ -103,11 +99,12 @@ def _add_moments(
     trailing: np.ndarray,
     tiles: np.ndarray,
     shared: np.ndarray,
+    shared_weights: np.ndarray,
     scratch: np.ndarray,
     owned_starts: np.ndarray,
     others: np.ndarray,
     links: np.ndarray,
-    links_of_slots: np.ndarray,
+    shared_links: np.ndarray,
     smoothed: np.ndarray,
     by_table: np.ndarray,
     states: np.ndarray,
@@ -117,14 +114,14 @@ def _add_moments(
     totals: np.ndarray,
 ) -> None:
     """Each pair of `bounds` holds a tile, or one unit that is in none."""
-    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, scratch))
+    terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, shared_weights, scratch))
     states, scratch = borrowed((states, scratch))
     link_totals = totals[len(smoothed) :]
     most = 0
     for part in range(len(bounds) - 1):
         most = max(most, len(links[owned_starts[bounds[part]] : owned_starts[bounds[part + 1]]]))
     sums = np.zeros(PARTIAL_SUMS * (LANES + most), np.float32)
-    activities = np.zeros(2 * SQUARE if len(tiles) else 0, np.float32)
+    activities = np.zeros(SQUARE if len(tiles) else 0, np.float32)
     for part in range(len(bounds) - 1):
         first, last, is_plain = bounds[part], bounds[part + 1], not len(shares)
         own_others, own_links = others[owned_starts[first] :], links[owned_starts[first] : owned_starts[last]]
@@ -136,8 +133,9 @@ def _add_moments(
                 for slot in range(owned_starts[unit], owned_starts[unit + 1]):
                     link_totals[links[slot]] += _count_both_on(states, unit, others[slot])
             continue
-        begin, end = (tiles[first, FIRST_SHARED], tiles[first, LAST_SHARED]) if by_table[first] else _NO_RANGE
-        pair_sums = np.zeros(LANES * np.int64(end - begin), np.float32) if by_table[first] else activities
+        begin = np.int64(tiles[first, FIRST_SHARED]) if by_table[first] else 0
+        end = np.int64(tiles[first, LAST_SHARED]) if by_table[first] else 0
+        pair_sums = np.zeros(LANES * (end - begin), np.float32)
         for block in range(len(states)):
             state, slot = states[block], 0
             forget_tile(scratch)
@@ -156,19 +154,14 @@ def _add_moments(
                     lanes.sum_where(sums, PARTIAL_SUMS * (LANES + slot), activity, state[own_others[slot]])
                     slot += 1
             if by_table[first]:
-                add_pair_sums(pair_sums, activities, state, shared[0][begin:end], scratch)
+                add_pair_sums(pair_sums, activities, state, shared[begin:end], scratch)
         for slot in range(len(own_links)):
             link_totals[own_links[slot]] += lanes.collect(sums, PARTIAL_SUMS * (LANES + slot))
         for unit in range(first, last):
             totals[unit] += lanes.collect(sums, PARTIAL_SUMS * (unit - first))
-            if by_table[first]:
-                own = links_of_slots[starts[unit] : starts[unit + 1]]
-                below, inner = (
-                    np.int64(tiles[unit, FIRST_INNER] - starts[unit]),
-                    np.int64(tiles[unit, LAST_INNER] - tiles[unit, FIRST_INNER]),
-                )
-                for row in range(len(own) - inner):
-                    link_totals[own[row + inner * (row >= below)]] += pair_sums[row * LANES + unit - first]
+        for row in range(end - begin):
+            for column in range(last - first):
+                link_totals[shared_links[begin + row, column]] += pair_sums[row * LANES + column]
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 from bm_quantum.kernels.groups import NO_GROUPS, bounds_of, for_units, groups_of
 from bm_quantum.kernels.lanes import LANES, SINGLE_PRESCALE
 from bm_quantum.kernels.runtime import kernel
-from bm_quantum.kernels.tiles import NO_TILING, Tiling, find_tiling
+from bm_quantum.kernels.tiles import NO_TILING, NO_WEIGHTS, Tiling, find_tiling, gather_shared_weights
 
 # Up to this size, float32 holds a unit's field to about 1e-4.
 _LARGEST_PLAIN_FIELD = 2.0**11
@@ -22,9 +22,14 @@ class Adjacency(NamedTuple):
     neighbours: np.ndarray
     links: np.ndarray
 
+    def without(self, is_dropped: np.ndarray) -> Adjacency:
+        """Without the slots that a mask marks."""
+        kept = np.flatnonzero(~is_dropped)
+        return Adjacency(np.searchsorted(kept, self.starts).astype(np.uint32), self.neighbours[kept], self.links[kept])
+
 
 class FieldTerms(NamedTuple):
-    """A unit's field is summed in float32 from its leading bias, its weights, then its trailing bias."""
+    """A unit's field is summed in float32 from its leading bias, its weights, its trailing bias, then any tile's pull."""
 
     starts: np.ndarray
     neighbours: np.ndarray
@@ -33,6 +38,7 @@ class FieldTerms(NamedTuple):
     trailing_biases: np.ndarray
     tiles: np.ndarray
     shared: np.ndarray
+    shared_weights: np.ndarray
 
 
 class Topology:
@@ -56,7 +62,12 @@ class Topology:
 
     @cached_property
     def tiling(self) -> Tiling:
-        return find_tiling(self.adjacency.starts, self.adjacency.neighbours, self.bounds)
+        return find_tiling(*self.adjacency, self.bounds)
+
+    @cached_property
+    def untiled(self) -> Adjacency:
+        """The adjacency without the links that tiles take care of."""
+        return self.adjacency.without(self.tiling.is_tiled) if len(self.tiling.tiles) else self.adjacency
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -169,13 +180,14 @@ class Network:
 
     @cached_property
     def field_terms(self) -> FieldTerms:
-        starts, neighbours, links = self.topology.adjacency
-        weights = np.empty(len(links) + LANES, np.float32)
-        weights[len(links) :] = 0  # a narrow tile reads past its own weights
-        if _gather_weights(starts, links, self.biases, self.weights, weights) > _LARGEST_PLAIN_FIELD:
+        (starts, neighbours, links), tiling = self.topology.untiled, self.topology.tiling
+        weights = np.empty(len(links), np.float32)
+        reach = _gather_weights(starts, links, self.weights, weights)
+        shared_weights, shared_reach = gather_shared_weights(tiling, self.weights)
+        if reach + shared_reach > _LARGEST_PLAIN_FIELD:
             return self._split_field_terms()
-        leading = np.zeros(self.num_units, np.float32)
-        return FieldTerms(starts, neighbours, weights, leading, self.biases.astype(np.float32), *self.topology.tiling)
+        leading, trailing = np.zeros(self.num_units, np.float32), self.biases.astype(np.float32)
+        return FieldTerms(starts, neighbours, weights, leading, trailing, tiling.tiles, tiling.shared, shared_weights)
 
     def _split_field_terms(self) -> FieldTerms:
         """Keep the small remainder when huge terms cancel.
@@ -197,7 +209,9 @@ class Network:
             (weights * SINGLE_PRESCALE).astype(np.float32),
             (leading * SINGLE_PRESCALE).astype(np.float32),
             (self.biases - leading).astype(np.float32),
-            *NO_TILING,
+            NO_TILING.tiles,
+            NO_TILING.shared,
+            NO_WEIGHTS,
         )
 
 
@@ -223,13 +237,11 @@ def _list_links(
 
 
 @kernel
-def _gather_weights(
-    starts: np.ndarray, links: np.ndarray, biases: np.ndarray, weights: np.ndarray, gathered: np.ndarray
-) -> float:
-    """Fill `gathered`, and return the largest size that a field could reach."""
+def _gather_weights(starts: np.ndarray, links: np.ndarray, weights: np.ndarray, gathered: np.ndarray) -> float:
+    """Fill `gathered`, and return the largest size that a unit's sum of them could reach."""
     largest = 0.0
-    for unit in range(len(biases)):
-        reach = abs(biases[unit])
+    for unit in range(len(starts) - 1):
+        reach = 0.0
         for slot in range(starts[unit], starts[unit + 1]):
             weight = weights[links[slot]]
             gathered[slot] = weight * SINGLE_PRESCALE
