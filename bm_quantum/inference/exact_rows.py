@@ -12,17 +12,15 @@ from bm_quantum.kernels.variable_sums import sum_unknown_variables
 from bm_quantum.model.machine import BoltzmannMachine
 
 _VALUES_PER_PASS = 2**22
+# None is above 2, so their product cannot overflow.
+_FACTORS_OF_A_PRODUCT = 512
 
 
 def exact_log_masses(model: BoltzmannMachine, rows: np.ndarray, most_terms: float) -> np.ndarray:
     """Each visible row's log Σ exp(−E) without the offset, or NaN if that has more than `most_terms` terms."""
     values, closed = np.empty(len(rows)), has_closed_form(model, rows)
     for part in passes(np.flatnonzero(closed), len(model.labels)):
-        states = bits.pack(model.graph.widen(rows[part], 0))
-        values[part] = -gibbs.energies(model.network, states)[: len(part)]
-        if model.hidden:
-            gaps = _hidden_gaps(model, rows[part])
-            values[part] += (np.maximum(gaps, 0) + np.log1p(np.exp(-np.abs(gaps)))).sum(axis=1)
+        values[part] = _closed_log_masses(model, rows[part])
     for part in passes(np.flatnonzero(~closed), len(model.labels)):
         values[part] = _enumerated(model, rows[part], most_terms, chances=False)[0]
     return values
@@ -53,6 +51,18 @@ def passes(rows: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
     """The rows' numbers, a few million values at a time."""
     stride = max(1, _VALUES_PER_PASS // max(1, values_each))
     return (rows[start : start + stride] for start in range(0, len(rows), stride))
+
+
+def _closed_log_masses(model: BoltzmannMachine, rows: np.ndarray) -> np.ndarray:
+    log_masses = -gibbs.energies(model.visible_network, bits.pack(rows))[: len(rows)]
+    if not model.hidden:
+        return log_masses
+    # softplus(gap) = max(gap, 0) + log(1 + exp(−|gap|)), and one log serves a product of many such factors.
+    gaps = _hidden_gaps(model, rows)
+    log_masses += np.maximum(gaps, 0).sum(axis=1)
+    factors = 1 + np.exp(-np.abs(gaps))
+    products = np.multiply.reduceat(factors, np.arange(0, gaps.shape[1], _FACTORS_OF_A_PRODUCT), axis=1)
+    return log_masses + np.log(products).sum(axis=1)
 
 
 def _enumerated(

@@ -14,6 +14,7 @@ from bm_quantum.errors import warn_of_quality
 from bm_quantum.inference.exact_rows import exact_chances, exact_log_masses, has_closed_form, passes
 from bm_quantum.inference.one_row import Row
 from bm_quantum.inference.row_chains import BLOCKS_OF_A_ROW, RowChains
+from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.limits import check_number
 from bm_quantum.model.machine import BoltzmannMachine
@@ -142,8 +143,7 @@ class _Table:
         self.rows, self.owners = rows, np.arange(len(rows))
         # A closed form takes less time than a search for its like.
         if not has_closed_form(model, rows).all():
-            keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
-            _, firsts, self.owners = np.unique(keys, return_index=True, return_inverse=True)
+            _, firsts, self.owners = np.unique(bits.row_keys(rows), return_index=True, return_inverse=True)
             self.rows = rows[firsts]
         share = _WORK_OF_EXACT_SUMS / max(1, int((~has_closed_form(model, self.rows)).sum()))
         self.exact_work = max(share, _LEAST_WORK_OF_A_ROW)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from bm_quantum.data.table import GAP
-from bm_quantum.inference.exact_rows import exact_log_masses, passes
+from bm_quantum.inference.exact_rows import exact_log_masses, has_closed_form, passes
 from bm_quantum.kernels import bits, gibbs
+from bm_quantum.kernels.free_energy import FreeEnergy
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.machine import BoltzmannMachine
@@ -23,6 +24,10 @@ def rough_log_masses(
     model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each visible row's log Σ exp(−E) and its variance, for a mean over many. Errors mostly fall short."""
+    if len(model.graph.topology.tiling.tiles) and has_closed_form(model, rows).all():
+        # On dense layers, float32 is several times as quick.
+        free_energy = FreeEnergy.of_rows(model.graph.topology, model.graph.is_hidden)
+        return -free_energy(model.network, bits.pack(model.graph.widen(rows, 0)))[: len(rows)], np.zeros(len(rows))
     values, variances = exact_log_masses(model, rows, _MOST_TERMS), np.zeros(len(rows))
     for part in passes(np.flatnonzero(np.isnan(values)), len(model.labels) * _FEWEST_COPIES):
         wide = model.graph.widen(rows[part], GAP)

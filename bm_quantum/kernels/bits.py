@@ -68,6 +68,28 @@ def correlation(before: np.ndarray, after: np.ndarray) -> float:
     return float((both - then * now).sum() / max(1e-9, ((then + now) / 2 - then * now).sum()))
 
 
+def row_keys(rows: np.ndarray) -> np.ndarray:
+    """One value for each int8 row, which sorts as its bytes do. With no gaps, a value takes one bit."""
+    content = np.packbits(rows, axis=1) if rows.min(initial=0) == 0 else rows
+    return np.ascontiguousarray(content).view(f"V{content.shape[1]}").ravel()
+
+
+def column_counts(rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, the sum of `counts` over the rows that have it on, and over those with no gap there."""
+    return _column_counts(np.require(rows, np.int8, ["C", "W"]), counts)
+
+
+@kernel
+def _column_counts(rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    on, known = np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
+    for row in range(len(rows)):
+        count = counts[row]
+        for column in range(rows.shape[1]):
+            on[column] += count if rows[row, column] > 0 else 0.0
+            known[column] += count if rows[row, column] >= 0 else 0.0
+    return on, known
+
+
 @kernel
 def _pack(rows: np.ndarray, value: int, states: np.ndarray) -> None:
     for row in range(len(rows)):

@@ -22,6 +22,7 @@ from bm_quantum.kernels.tiles import (
 # Few enough blocks to stay in the cache, and for float32 sums to stay accurate.
 _WORDS_PER_PASS = 2**15
 _MOST_BLOCKS_PER_PASS = 64
+_ROWS_AT_ONCE = 16
 
 
 class MomentCounter:
@@ -135,7 +136,7 @@ def _add_moments(
             continue
         begin = np.int64(tiles[first, FIRST_SHARED]) if by_table[first] else 0
         end = np.int64(tiles[first, LAST_SHARED]) if by_table[first] else 0
-        pair_sums = np.zeros(LANES * (end - begin), np.float32)
+        pair_rows, pair_links = np.zeros((end - begin, LANES), np.float32), shared_links[begin:end]
         for block in range(len(states)):
             state, slot = states[block], 0
             forget_tile(scratch)
@@ -154,14 +155,16 @@ def _add_moments(
                     lanes.sum_where(sums, PARTIAL_SUMS * (LANES + slot), activity, state[own_others[slot]])
                     slot += 1
             if by_table[first]:
-                add_pair_sums(pair_sums, activities, state, shared[begin:end], scratch)
+                add_pair_sums(pair_rows, activities, state, shared[begin:end], scratch)
         for slot in range(len(own_links)):
             link_totals[own_links[slot]] += lanes.collect(sums, PARTIAL_SUMS * (LANES + slot))
         for unit in range(first, last):
             totals[unit] += lanes.collect(sums, PARTIAL_SUMS * (unit - first))
-        for row in range(end - begin):
-            for column in range(last - first):
-                link_totals[shared_links[begin + row, column]] += pair_sums[row * LANES + column]
+        # A unit's links lie side by side, so a few rows at a time keep both arrays in the cache.
+        for top in range(0, end - begin, _ROWS_AT_ONCE):
+            for column in range(np.uint64(last - first)):
+                for row in range(np.uint64(top), np.uint64(min(top + _ROWS_AT_ONCE, end - begin))):
+                    link_totals[pair_links[row, column]] += pair_rows[row, column]
 
 
 @inlined

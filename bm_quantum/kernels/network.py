@@ -129,8 +129,7 @@ class Topology:
 
     def pulls(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         """For each unit, the sum over its links of the weight times the value at the other end."""
-        at_first = np.bincount(self.first, weights * values[self.second], self.num_units)
-        return at_first + np.bincount(self.second, weights * values[self.first], self.num_units)
+        return _pulls(self.first, self.second, np.require(weights, float, "CW"), np.require(values, float, "CW"))
 
     def sum_at_units(self, link_values: np.ndarray) -> np.ndarray:
         """For each unit, the sum of a value over its links."""
@@ -234,6 +233,15 @@ def _list_links(
             starts[owner + 1] += 1
             owner, other = other, owner
     return starts[:-1], neighbours, links
+
+
+@kernel
+def _pulls(first: np.ndarray, second: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    pulls = np.zeros(len(values))
+    for link in range(len(weights)):
+        pulls[first[link]] += weights[link] * values[second[link]]
+        pulls[second[link]] += weights[link] * values[first[link]]
+    return pulls
 
 
 @kernel

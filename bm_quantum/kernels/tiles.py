@@ -176,7 +176,7 @@ def load_tile(
 
 @kernel
 def add_pair_sums(
-    pair_sums: np.ndarray, activities: np.ndarray, state: np.ndarray, others: np.ndarray, scratch: np.ndarray
+    pair_rows: np.ndarray, activities: np.ndarray, state: np.ndarray, others: np.ndarray, scratch: np.ndarray
 ) -> None:
     """To each other unit's row, add the tile's activities in the chains where that unit is on.
 
@@ -188,7 +188,7 @@ def add_pair_sums(
     for bit in range(8):
         for unit in range(0, LANES, 8):
             lanes.transpose_eight(by_chain, bit * LANES + unit, 8 * LANES, activities, unit * LANES + 8 * bit, LANES)
-    _add_selected_rows(pair_sums, selectors, by_chain)
+    _add_selected_rows(pair_rows.ravel(), selectors, by_chain)
 
 
 @kernel

@@ -23,6 +23,9 @@ WORK_AROUND_A_STEP = 2e5
 WORK_OF_A_RUN, PARAMETERS_OF_A_USUAL_RUN, ROWS_OF_A_USUAL_RUN = 1.1e10, 20_000, 50_000
 # Only the rows that are still wrong teach a classifier anything, so it needs more passes over them.
 WORK_FOR_TARGETS = 3
+# A large dense layer with many rows is still learning fast when that work is done, and its links take a fraction of
+# the time of others. So it gets up to this many times the work.
+MOST_WORK_FOR_DENSE_LAYERS, ROWS_THAT_ARE_SOON_LEARNT = 5.0, 2000
 # The rate needs this many steps to decay gently; past the most, doubling a run gains hundredths of a nat.
 FEWEST_STEPS, MOST_STEPS = 1000, 40_000
 # Enough records for a smooth curve, and so that a setback costs a fiftieth of the run.
@@ -50,7 +53,11 @@ def steps_on_chosen_links(observations: float) -> int:
 def run_work(graph: Graph, observations: float) -> float:
     parameters = graph.topology.num_units + graph.topology.num_links
     size = max(1.0, parameters / PARAMETERS_OF_A_USUAL_RUN, min(observations / ROWS_OF_A_USUAL_RUN, 9))
-    return WORK_OF_A_RUN * math.sqrt(size) * (WORK_FOR_TARGETS if graph.targets.units else 1)
+    multiple = WORK_FOR_TARGETS if graph.targets.units else 1.0
+    if graph.hidden and len(graph.topology.tiling.tiles):
+        room_to_learn = min(parameters / PARAMETERS_OF_A_USUAL_RUN, observations / ROWS_THAT_ARE_SOON_LEARNT)
+        multiple = max(multiple, min(math.sqrt(room_to_learn), MOST_WORK_FOR_DENSE_LAYERS))
+    return WORK_OF_A_RUN * math.sqrt(size) * multiple
 
 
 # Convergence, with no hidden units
@@ -251,8 +258,8 @@ def conditional_passes(graph: Graph, *, has_gaps: bool) -> float:
 
 # Scores
 
-# An estimate costs about as much as this many steps, and an exact score of a small machine as much as the fewer.
-STEPS_BETWEEN_ESTIMATES, STEPS_BETWEEN_EXACT_SCORES = 40, 10
+# An estimate costs about a third as much as this many steps, and so does a small machine's exact score of the fewer.
+STEPS_BETWEEN_ESTIMATES, STEPS_BETWEEN_EXACT_SCORES = 80, 10
 # With validation rows, training stops after this share of its steps with no new best.
 PATIENCE = 0.4
 # But only if they have fallen behind the training rows by this share of the likelihood, which noise does not explain.
@@ -317,7 +324,7 @@ def least_plain_count(*, is_tuned: bool) -> float:
 
 def tuning_interval(num_steps: int) -> int:
     """About a hundred tunings reach the balance from far below. Each costs a few steps."""
-    return int(np.clip(SHARE_OF_STEPS_FOR_TUNING * num_steps / 100, 5, 25))
+    return int(np.clip(SHARE_OF_STEPS_FOR_TUNING * num_steps / 100, 5, 50))
 
 
 def tuning_gain(tunings: int) -> float:
@@ -327,6 +334,9 @@ def tuning_gain(tunings: int) -> float:
 
 # Hidden units
 
+# A visible unit begins with about this many of its hidden neighbours on. Hundreds of coin flips would drown what any
+# one of them says, so a wide layer begins sparse (Hinton, 2012).
+HIDDEN_NEIGHBOURS_ON = 20
 # Live units' norms lie within a few times each other, and dead ones far below.
 NORM_OF_A_DEAD_UNIT = 0.05
 # A revived unit differs from its donor by this share of a weight, and has the rest of the round to find a role.

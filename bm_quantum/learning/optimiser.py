@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bm_quantum.kernels.adam import MOMENTUM_DECAY, centred_adam_step
+from bm_quantum.kernels.adam import MOMENTUM_DECAY, Pace, centred_adam_step
 from bm_quantum.kernels.network import Network, Topology
 from bm_quantum.learning import defaults
 from bm_quantum.model.ridge import Ridge
@@ -60,20 +60,10 @@ class Adam:
         if not self.ridge.is_plain:
             gradient[network.num_units :] -= l2 * self.ridge.slopes(network.weights)
             l2 = 0.0  # the kernel applies only the plain kind
+        unbiased_rate = rate / (1 - MOMENTUM_DECAY**updates)
+        pace = Pace(unbiased_rate, 1 / defaults.adam_memory(updates), self.l1, l2, weight_limit or math.inf)
         parameters = centred_adam_step(
-            self.topology.first,
-            self.topology.second,
-            centres,
-            self.pseudo_counts,
-            network.parameters,
-            gradient,
-            state.momentum,
-            state.variance,
-            rate / (1 - MOMENTUM_DECAY**updates),
-            1 / defaults.adam_memory(updates),
-            self.l1,
-            l2,
-            weight_limit or math.inf,
+            network, centres, self.pseudo_counts, gradient, state.momentum, state.variance, pace
         )
         return AdamState(state.momentum, state.variance, centres, updates), Network(self.topology, parameters)
 

@@ -30,7 +30,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def counted(cls, values: np.ndarray, counts: np.ndarray) -> Rows:
-        return cls(values[counts > 0], counts[counts > 0], float(counts.sum()))
+        kept = slice(None) if counts.all() else counts > 0
+        return cls(values[kept], counts[kept], float(counts.sum()))
 
     @property
     def counts(self) -> np.ndarray:
@@ -41,10 +42,8 @@ class Rows(NamedTuple):
 
     def merged(self) -> Rows:
         """Each distinct row once."""
-        values = np.ascontiguousarray(self.values)
-        keys = values.view(f"V{values.shape[1]}").ravel()
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-        return Rows.counted(values[firsts], np.bincount(groups, self.counts))
+        _, firsts, groups = np.unique(bits.row_keys(self.values), return_index=True, return_inverse=True)
+        return Rows.counted(self.values[firsts], np.bincount(groups, self.counts))
 
     def thinned(self, most_rows: int, rng: np.random.Generator) -> Rows:
         """The rows themselves if they are few enough, or else a sample that is fair to their weights."""
@@ -66,9 +65,7 @@ class Rows(NamedTuple):
 
     def column_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, how many observations have it on, and how many have it at all."""
-        if self.weights is None:
-            return np.count_nonzero(self.values > 0, axis=0), np.count_nonzero(self.values >= 0, axis=0)
-        return np.einsum("r,rc->c", self.counts, self.values > 0), np.einsum("r,rc->c", self.counts, self.values >= 0)
+        return bits.column_counts(self.values, self.counts)
 
     def is_designed(self) -> bool:
         """Whether the rows state a whole distribution, and so are no sample that could be overfitted."""

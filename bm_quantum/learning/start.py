@@ -16,7 +16,7 @@ class IndependentUnits:
     """Each column's mean, with half an observation added to each of its values (Jeffreys' prior).
 
     Attributes:
-        means: Of every unit; a hidden one is a fair coin, unless it is the copy of a target.
+        means: Of every unit; a hidden one is a fair coin, unless it is in a wide layer or the copy of a target.
         parameters: The machine with those means and no weights.
     """
 
@@ -25,7 +25,7 @@ class IndependentUnits:
         self._bounds = graph.visible_bounds
         num_values = groups.for_units(1 + np.diff(self._bounds), self._bounds)
         self._visible_means = (on + 0.5) / (known + num_values / 2)
-        self.means = np.full(len(graph.labels), 0.5)
+        self.means = _hidden_means(graph)
         self.means[~graph.is_hidden] = self._visible_means
         self.means = with_copies_at_base_rates(graph, self.means)
         self.biases = groups.log_odds_of(self.means, graph.topology.bounds)
@@ -45,6 +45,15 @@ class IndependentUnits:
         at_references = known[self._bounds[:-1]] - groups.sums(on, self._bounds)
         log_chances_of_references = np.log1p(-groups.sums(self._visible_means, self._bounds))
         return float((on @ np.log(self._visible_means) + at_references @ log_chances_of_references) / rows.size)
+
+
+def _hidden_means(graph: Graph) -> np.ndarray:
+    """For every unit: a half, or less for those that share the visible units with many others."""
+    topology, is_hidden = graph.topology, graph.is_hidden
+    joins_layers = is_hidden[topology.first] != is_hidden[topology.second]
+    hidden_neighbours = np.count_nonzero(joins_layers) / max(1, len(graph.visible))
+    sparse_mean = min(0.5, defaults.HIDDEN_NEIGHBOURS_ON / max(1.0, hidden_neighbours))
+    return np.where(topology.sum_at_units(joins_layers) > 0, sparse_mean, 0.5)
 
 
 def starting_parameters(model: BoltzmannMachine, independent: IndependentUnits, rng: np.random.Generator) -> np.ndarray:

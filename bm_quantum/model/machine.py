@@ -194,6 +194,11 @@ class BoltzmannMachine:
         return scipy.sparse.csr_array(entries, shape=(len(self.labels),) * 2)
 
     @cached_property
+    def visible_network(self) -> Network:
+        """That of the visible units alone, with every hidden one off."""
+        return self.network.clamped(self.graph.is_hidden - np.int8(1)) if self.hidden else self.network
+
+    @cached_property
     def visible_to_hidden(self) -> Any:
         """The weights with a row for each visible unit and a column for each hidden one; dense if most exist."""
         block = self.weights[~self.graph.is_hidden][:, self.graph.is_hidden]

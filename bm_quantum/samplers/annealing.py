@@ -7,7 +7,7 @@ in β also reweights the chains, and resampling moves chains from modes that los
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -55,26 +55,21 @@ class Annealed:
         return math.sqrt(self.variances[0])
 
 
-class Path(Protocol):
-    """A family of distributions p_t, from t = 0 to 1."""
+class Weighed(NamedTuple):
+    """Chains at one point of a path.
 
-    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
-        """The chains' log p_t as a function of t, up to a term that may depend on the chain but not on t."""
+    Attributes:
+        log_density: Their log p_t as a function of t, up to a term that may depend on the chain but not on t.
+        move: Called with states, t, and which of the weighed chains each state is. It advances the states in place,
+            and leaves p_t as it is.
+    """
 
-    def move(self, states: np.ndarray, t: float) -> None:
-        """Advance the states in place, leaving p_t as it is."""
+    log_density: Callable[[float], np.ndarray]
+    move: Callable[[np.ndarray, float, np.ndarray | slice], None]
 
 
-@dataclass(frozen=True)
-class StraightPath:
-    """log p_t falls by t times the energy of the network `change`."""
-
-    change: Network
-    move: Callable[[np.ndarray, float], None]
-
-    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
-        energies = rough_energies(self.change, states)
-        return lambda t: -t * energies
+# A family of distributions p_t, from t = 0 to 1, which weighs packed states.
+type Path = Callable[[np.ndarray], Weighed]
 
 
 def anneal(
@@ -95,7 +90,12 @@ def anneal(
         base: As in `gibbs.sweep`.
         stride, populations: As in `follow`.
     """
-    path = StraightPath(without_base(network, base), move)
+    change = without_base(network, base)
+
+    def path(chains: np.ndarray) -> Weighed:
+        energies = rough_energies(change, chains)
+        return Weighed(lambda t: -t * energies, lambda moved, t, _: move(moved, t))
+
     # A population may look uniform only because it has yet to find a state, so no step is long.
     longest_step = min(stride / 2, 1 / _FEWEST_STEPS)
     return follow(path, states, rng, stride=stride, start=start, populations=populations, longest_step=longest_step)
@@ -130,7 +130,7 @@ def follow(
     ancestors = np.arange(len(states) * LANES)
     t, steps = start, 0
     while t < 1:
-        log_density = path.log_densities(states)
+        log_density, move = path(states)
         now = log_density(t)
         rest_of_the_way = (log_density(1.0) - now).reshape(shape)
         spread = np.sqrt(rest_of_the_way.var(axis=1).mean()) / (1 - t)
@@ -141,11 +141,12 @@ def follow(
         log_weights += (log_density(t) - now).reshape(shape)
         peaks = log_weights.max(axis=1, keepdims=True)
         weights = np.exp(log_weights - peaks)
+        chosen: np.ndarray | slice = slice(None)
         if t == 1 or effective_share(weights).mean() < RESAMPLE_BELOW:
             log_ratios += peaks[:, 0] + np.log(weights.mean(axis=1))
-            chosen = resample(weights, rng)
-            states, ancestors, log_weights = bits.take(states, chosen), ancestors[chosen], np.zeros(shape)
-        path.move(states, t)
+            chosen = survivors = resample(weights, rng)
+            states, ancestors, log_weights = bits.take(states, survivors), ancestors[survivors], np.zeros(shape)
+        move(states, t, chosen)
         steps += 1
         if on_step:
             on_step(t)

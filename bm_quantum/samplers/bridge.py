@@ -6,7 +6,6 @@ mode's share. The hints only have to find the modes.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -17,7 +16,7 @@ from bm_quantum.kernels import bits, gibbs, groups
 from bm_quantum.kernels.free_energy import rough_energies
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.kernels.network import Network
-from bm_quantum.samplers.annealing import Annealed, follow
+from bm_quantum.samplers.annealing import Annealed, Weighed, follow
 from bm_quantum.samplers.mixture import Mixture, fit_mixture, independent_biases, mean_field_biases
 from bm_quantum.samplers.moves import Moves
 
@@ -154,7 +153,7 @@ class _MixturePath:
     moves: Moves | None
     rng: np.random.Generator
 
-    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
+    def __call__(self, states: np.ndarray) -> Weighed:
         nearest, shortfalls = self.mixture.log_joints(states)
         target = -rough_energies(self.network, states) - math.log(len(shortfalls))
 
@@ -163,18 +162,18 @@ class _MixturePath:
             others = math.log(len(shortfalls)) if is_plain else np.log(_odds(shortfalls, t).sum(axis=0))
             return (1 - t) * nearest + others + t * target
 
-        return at
+        return Weighed(at, lambda moved, t, chosen: self._move(moved, t, shortfalls[:, chosen]))
 
-    def move(self, states: np.ndarray, t: float) -> None:
-        base, components = self.mixture.biases, self._draw_components(states, t)
+    def _move(self, states: np.ndarray, t: float, shortfalls: np.ndarray) -> None:
+        base, components = self.mixture.biases, self._draw_components(shortfalls, t)
         if self.moves:
             self.moves.offer(states, self.rng, t, base, components)
         gibbs.sweep(self.network, states, self.rng, SWEEPS_PER_TEMPERATURE, beta=t, base=base, components=components)
 
-    def _draw_components(self, states: np.ndarray, t: float) -> np.ndarray:
-        if len(self.mixture.log_norms) == 1:
+    def _draw_components(self, shortfalls: np.ndarray, t: float) -> np.ndarray:
+        if len(shortfalls) == 1:
             return gibbs.NO_COMPONENTS
-        edges = _odds(self.mixture.log_joints(states)[1], t)
+        edges = _odds(shortfalls, t)
         # Several times as quick as NumPy's cumsum down columns.
         for earlier, later in pairwise(edges):
             later += earlier
@@ -197,10 +196,10 @@ class _RowPath:
     free: np.ndarray
     rng: np.random.Generator
 
-    def log_densities(self, states: np.ndarray) -> Callable[[float], np.ndarray]:
+    def __call__(self, states: np.ndarray) -> Weighed:
         start = gibbs.own_linear_sums(self.biases, self.owners, states)
         change = -rough_energies(self.network, states) - start
-        return lambda t: t * change
+        return Weighed(lambda t: t * change, lambda moved, t, _: self._move(moved, t))
 
-    def move(self, states: np.ndarray, t: float) -> None:
+    def _move(self, states: np.ndarray, t: float) -> None:
         gibbs.sweep(self.network, states, self.rng, beta=t, free=self.free, base=self.biases, components=self.owners)
