@@ -12,13 +12,14 @@ from bm_quantum.inference import posterior
 from bm_quantum.inference.class_chains import ClassChains
 from bm_quantum.inference.exact_rows import exact_log_masses, passes
 from bm_quantum.inference.posterior import Precision
-from bm_quantum.inference.row_chains import BLOCKS_OF_A_ROW, scouts_of_rows
+from bm_quantum.inference.row_chains import BLOCKS_OF_A_ROW, FEWEST_ROWS_TO_TEST, scouts_of_rows
 from bm_quantum.inference.vote import Vote
 from bm_quantum.kernels import bits
-from bm_quantum.kernels.lanes import LANES
+from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.model.targets import Question
 from bm_quantum.progress import Progress
+from bm_quantum.samplers.convexity import has_one_mode
 
 # The terms that all the rows' exact sums may share, and that one may have however many rows there are.
 _TERMS_OF_EXACT_SUMS, _FEWEST_TERMS_OF_A_SUM = 4e9, 2**15
@@ -82,23 +83,33 @@ def _by_chains(
     """The chances, and each row's largest standard error."""
     chances, errors = np.empty((len(rows), len(question.patterns))), np.empty(len(rows))
     chains, progress = ClassChains(model.graph, [question]), Progress("Classifying")
-    for part in passes(np.arange(len(rows)), len(model.labels) * BLOCKS_OF_A_ROW * LANES):
+    num_blocks = 1 if _have_one_mode(model, rows, question) else BLOCKS_OF_A_ROW
+    for part in passes(np.arange(len(rows)), len(model.labels) * num_blocks * LANES):
         progress.report(f"{part[0]:,} of {len(rows):,} rows")
         wide = model.graph.widen(_in_class(model, rows[part], question, 0), GAP)
-        chances[part], errors[part] = _run_until_agreed(chains, model, wide, precision.stderr, rng)
+        chances[part], errors[part] = _run_until_agreed(chains, model, wide, num_blocks, precision.stderr, rng)
     return chances, errors
 
 
+def _have_one_mode(model: BoltzmannMachine, rows: np.ndarray, question: Question) -> bool:
+    """With the class left open. It is not worth finding out for a few rows."""
+    if len(rows) < FEWEST_ROWS_TO_TEST:
+        return False
+    is_free = model.graph.widen(rows.min(axis=0, keepdims=True), GAP)[0] < 0
+    is_exclusive = model.graph.topology.is_grouped.copy()
+    is_free[question.units] = is_exclusive[question.units] = True
+    return has_one_mode(model.network, is_free, is_exclusive)
+
+
 def _run_until_agreed(
-    chains: ClassChains, model: BoltzmannMachine, wide: np.ndarray, stderr: float, rng: np.random.Generator
+    chains: ClassChains, model: BoltzmannMachine, wide: np.ndarray, num_blocks: int, stderr: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scouts start in every class. Any that stay in a class or a mode of their own show as disagreement."""
-    (question,), chains_of_a_row = chains.questions, BLOCKS_OF_A_ROW * LANES
+    (question,), chains_of_a_row = chains.questions, num_blocks * LANES
     patterns = question.patterns
-    known = np.repeat(wide, chains_of_a_row, axis=0)
-    known[:, question.units] = patterns[rng.integers(len(patterns), size=len(known))]
-    states, free = bits.pack(known), bits.pack(known, GAP)
-    states = scouts_of_rows(model.network, states, free, model.hints, rng)
+    known, free = (np.repeat(is_set * ALL_LANES, num_blocks, axis=0) for is_set in (wide > 0, wide < 0))
+    known[:, question.units] = bits.pack(patterns[rng.integers(len(patterns), size=len(known) * LANES)])
+    states = scouts_of_rows(model.network, known, free, model.hints if num_blocks == BLOCKS_OF_A_ROW else None, rng)
 
     chances, errors = np.empty((len(wide), len(patterns))), np.empty(len(wide))
     waiting = np.arange(len(wide))
@@ -113,7 +124,7 @@ def _run_until_agreed(
         chances[waiting] = latest.mean(axis=2).T
         errors[waiting] = _error_of_a_mean(earlier, latest).max(axis=0)
         is_short = errors[waiting] > stderr
-        blocks = np.repeat(is_short, BLOCKS_OF_A_ROW)
+        blocks = np.repeat(is_short, num_blocks)
         waiting, states, free, earlier = waiting[is_short], states[blocks], free[blocks], latest[:, is_short]
         if not len(waiting):
             break

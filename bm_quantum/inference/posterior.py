@@ -13,7 +13,7 @@ from bm_quantum.data.table import GAP
 from bm_quantum.errors import warn_of_quality
 from bm_quantum.inference.exact_rows import exact_chances, exact_log_masses, has_closed_form, passes
 from bm_quantum.inference.one_row import Row
-from bm_quantum.inference.row_chains import BLOCKS_OF_A_ROW, RowChains
+from bm_quantum.inference.row_chains import BLOCKS_OF_A_ROW, RowChains, common_lag
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.lanes import LANES
 from bm_quantum.limits import check_number
@@ -160,9 +160,10 @@ class _Table:
         model, done = self._model, 0
         if skips_exact_rows and self.exact_work > _WORK_OF_A_PLAN + 100 * model.network.topology.num_links:
             chosen = chosen[np.array([not self._is_exact(number) for number in chosen], bool)]
-        for part in passes(chosen, len(model.labels) * BLOCKS_OF_A_ROW * LANES):
+        lag = common_lag(model, self.rows[chosen], self._rng)
+        for part in passes(chosen, len(model.labels) * (1 if lag else BLOCKS_OF_A_ROW) * LANES):
             self.progress.report(f"chains for {done:,} of {len(chosen):,} distinct rows")
-            yield part, RowChains(model.network, model.graph.widen(self.rows[part], GAP), model.hints, self._rng)
+            yield part, RowChains(model.network, model.graph.widen(self.rows[part], GAP), model.hints, self._rng, lag)
             done += len(part)
 
     def one_by_one(self, chosen: np.ndarray) -> Iterator[tuple[int, Row]]:

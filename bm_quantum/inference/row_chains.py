@@ -3,18 +3,25 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from bm_quantum.data.table import GAP
 from bm_quantum.kernels import bits, gibbs
 from bm_quantum.kernels.chances import mean_spins
 from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.network import Network
+from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.bridge import cross_rows
+from bm_quantum.samplers.convexity import has_one_mode
 from bm_quantum.samplers.equilibrium import LONGEST_LAG_OF_ONE_MODE
 from bm_quantum.samplers.mixture import mean_field_biases
 from bm_quantum.samplers.runner import sweep_time
 from bm_quantum.samplers.scouts import send_scouts, sweeps_to_forget
 from bm_quantum.samplers.survey import LAGS_TO_A_READ, Survey
 
+# Most of these are there to search for modes. Where there can be only one, a single block will do.
 BLOCKS_OF_A_ROW = 4
+# With fewer rows than this, that saves less than it takes to find out.
+FEWEST_ROWS_TO_TEST = 32
+_ROWS_OF_A_PILOT = 8
 # Chains that need more sweeps than this to forget take longer than the bridges of a row on its own.
 _LONGEST_LAGS, _WORK_OF_A_LAG = (256, 2048), 1e7
 # A row that is still short of its tolerance after this many is left for methods that take more care.
@@ -26,17 +33,33 @@ _ISLAND_SIZE, _STRIDE = 8, 0.3
 class RowChains:
     """Scouts for each of `rows`, which cover all the units and are negative where unknown.
 
+    Args:
+        common_lag: From the function of that name. Unless it is 0, plain chains take the place of scouts.
+
     Attributes:
         lags: The sweeps in which each row's chains forget their starts; 0 if they do not.
     """
 
-    def __init__(self, network: Network, rows: np.ndarray, hints: np.ndarray | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        network: Network,
+        rows: np.ndarray,
+        hints: np.ndarray | None,
+        rng: np.random.Generator,
+        common_lag: int = 0,
+    ) -> None:
         self._network, self._rows, self._rng = network, rows, rng
-        known, free = _words(rows > 0), _words(rows < 0)
-        states = scouts_of_rows(network, known, free, hints, rng)
-        longest_lag = np.clip(_WORK_OF_A_LAG / sweep_time(network), *_LONGEST_LAGS)
-        self.lags = sweeps_to_forget(network, states, rng, longest_lag, free, len(rows))
-        self._states = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
+        self._blocks = 1 if common_lag else BLOCKS_OF_A_ROW
+        known, free = self._words(rows > 0), self._words(rows < 0)
+        if common_lag:
+            states, self.lags = known, np.full(len(rows), common_lag)
+            gibbs.sweep(network, states, rng, beta=0.0, free=free)
+            gibbs.sweep(network, states, rng, LAGS_TO_A_READ * common_lag // 2, free=free)
+        else:
+            states = scouts_of_rows(network, known, free, hints, rng)
+            longest_lag = np.clip(_WORK_OF_A_LAG / sweep_time(network), *_LONGEST_LAGS)
+            self.lags = sweeps_to_forget(network, states, rng, longest_lag, free, len(rows))
+        self._states = states.reshape(len(rows), self._blocks, -1)
         for lag in np.unique(self.lags[self.lags > 0]):
             self._sweep(np.flatnonzero(self.lags == lag), LAGS_TO_A_READ * lag // 2)
 
@@ -44,17 +67,21 @@ class RowChains:
         """Each row's P(on) for `units`, and their largest standard error, which is infinite where there are none."""
         result, errors = self._rows[:, units].astype(np.float64), np.full(len(self._rows), np.inf)
         is_unknown = result < 0
+        wanted = np.flatnonzero(is_unknown.any(axis=0))
         for lag in np.unique(self.lags[self.lags > 0]):
             rows, readings = np.flatnonzero(self.lags == lag), 0
-            totals = np.zeros((len(units), len(rows), BLOCKS_OF_A_ROW * LANES), np.float32)
-            while len(rows) and readings < _MOST_READINGS:
-                for _ in range(max(_FIRST_READINGS, readings)):
-                    totals += mean_spins(self._network, self._sweep(rows, lag // 2), units).reshape(totals.shape)
+            totals = np.zeros((len(wanted), len(rows), self._blocks * LANES), np.float32)
+            while len(rows) and readings < _MOST_READINGS * BLOCKS_OF_A_ROW // self._blocks:
+                # Each round doubles the readings. The first has as many values, however many chains there are.
+                for _ in range(readings or _FIRST_READINGS * BLOCKS_OF_A_ROW // self._blocks):
+                    states = self._sweep(rows, lag // 2)
+                    totals += mean_spins(self._network, states, units[wanted]).reshape(totals.shape)
                     readings += 1
                 # Chains are independent, however alike one chain's readings are.
                 means, deviations = (1 + totals.mean(axis=2).T / readings) / 2, totals.std(axis=2).T / readings / 2
-                result[rows] = np.where(is_unknown[rows], means, result[rows])
-                errors[rows] = (deviations * is_unknown[rows]).max(axis=1) / np.sqrt(totals.shape[2])
+                cells = np.ix_(rows, wanted)
+                result[cells] = np.where(is_unknown[cells], means, result[cells])
+                errors[rows] = (deviations * is_unknown[cells]).max(axis=1, initial=0) / np.sqrt(totals.shape[2] - 1)
                 is_short = errors[rows] > stderr
                 rows, totals = rows[is_short], totals[:, is_short]
         return result, errors
@@ -65,7 +92,7 @@ class RowChains:
         rows = np.flatnonzero((self.lags > 0) & (self.lags <= LONGEST_LAG_OF_ONE_MODE))
         if not len(rows):
             return values, errors
-        owners = np.repeat(np.arange(len(rows)), BLOCKS_OF_A_ROW * LANES)
+        owners = np.repeat(np.arange(len(rows)), self._blocks * LANES)
         biases = mean_field_biases(self._network, self._sweep(rows, 0), owners)
         estimates = np.zeros((len(rows), 0))
         for number in range(1, _MOST_BRIDGES + 1):
@@ -85,7 +112,7 @@ class RowChains:
 
     def draws(self, owners: np.ndarray) -> np.ndarray:
         """A fresh joint draw for each entry of `owners`, which are numbers of rows whose chains mix."""
-        copies = BLOCKS_OF_A_ROW * LANES
+        copies = self._blocks * LANES
         chains = owners * copies + self._rng.integers(copies, size=len(owners))
         states = bits.take(self._states.reshape(-1, self._network.num_units), chains)
         free = bits.pack(self._rows[owners] < 0)
@@ -99,9 +126,26 @@ class RowChains:
     def _sweep(self, rows: np.ndarray, num_sweeps: int) -> np.ndarray:
         """Advance these rows' chains, and return their packed states."""
         states = self._states[rows].reshape(-1, self._network.num_units)
-        gibbs.sweep(self._network, states, self._rng, num_sweeps, free=_words(self._rows[rows] < 0))
-        self._states[rows] = states.reshape(len(rows), BLOCKS_OF_A_ROW, -1)
+        gibbs.sweep(self._network, states, self._rng, num_sweeps, free=self._words(self._rows[rows] < 0))
+        self._states[rows] = states.reshape(len(rows), self._blocks, -1)
         return states
+
+    def _words(self, is_set: np.ndarray) -> np.ndarray:
+        """Packed states in which every chain of a row is that row."""
+        return np.repeat(is_set * ALL_LANES, self._blocks, axis=0)
+
+
+def common_lag(model: BoltzmannMachine, rows: np.ndarray, rng: np.random.Generator) -> int:
+    """If each of many visible rows is sure to have one mode, the longest lag that a few of them show; or else 0."""
+    if len(rows) < FEWEST_ROWS_TO_TEST:
+        return 0
+    is_free = model.graph.widen(rows.min(axis=0, keepdims=True), GAP)[0] < 0
+    if not has_one_mode(model.network, is_free, model.graph.topology.is_grouped):
+        return 0
+    # The rows with the most unknown units have the most links left among them.
+    emptiest = np.argsort(np.count_nonzero(rows < 0, axis=1))[-_ROWS_OF_A_PILOT:]
+    lags = RowChains(model.network, model.graph.widen(rows[emptiest], GAP), model.hints, rng).lags
+    return int(lags.max()) if lags.all() and lags.max() <= LONGEST_LAG_OF_ONE_MODE else 0
 
 
 def scouts_of_rows(
@@ -114,8 +158,3 @@ def scouts_of_rows(
         mixed_hints = bits.take(hints, rng.integers(len(hints) * LANES, size=len(states[last]) * LANES))
         states[last] = known[last] | (mixed_hints & free[last])
     return states
-
-
-def _words(is_set: np.ndarray) -> np.ndarray:
-    """Packed states in which every chain of a row is that row."""
-    return np.repeat(is_set * ALL_LANES, BLOCKS_OF_A_ROW, axis=0)

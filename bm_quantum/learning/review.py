@@ -37,11 +37,15 @@ def record(plan: Plan, state: State, current: Round, report: Report, *, was_care
         return
     latest = judge(plan, state, plan.scorer, progress.step, progress.parameters, report.states)
     entry |= latest.score.figures
+    decay = current.decay(progress.step)
+    was_behind = plan.rollback.is_setback(state.rollback, state.penalty.l2, decay)
     state.rollback = plan.rollback.update(state.rollback, latest, state.penalty.l2)
     # A search makes the model worse on purpose, and the last record has nothing left to steer.
     if is_last or current.purpose is Purpose.TRY:
         return
-    if _is_confirmed_setback(plan, state, report.states, current.decay(progress.step)):
+    # Under bold steps false modes come and go, so a model that still beats independent units has one chance to recover.
+    may_recover = not (was_careful or was_behind) and latest.score.training > plan.scorer.baseline.training
+    if not may_recover and _is_confirmed_setback(plan, state, report.states, decay):
         _undo(plan, state, was_careful=was_careful)
         entry["undone"] = True
     elif plan.rollback.is_overfitting(state.rollback):

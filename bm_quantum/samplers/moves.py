@@ -113,12 +113,22 @@ def find_moves(network: Network, states: np.ndarray, rng: np.random.Generator) -
     candidates = Moves(network, _bounds(sizes), members, barriers, np.ones(len(sizes)))
 
     accepted = candidates.flip(states.copy(), np.arange(len(sizes)), rng)
-    is_useful = accepted > 0
+    is_useful = _beats_single_flips(candidates, accepted / (len(states) * LANES))
     if not is_useful.any():
         return None
     # The root favours sets that work, without starving a unit whose only sets seldom do.
     shares = np.sqrt(accepted / candidates.work)[is_useful]
     return Moves(network, _bounds(sizes[is_useful]), members[np.repeat(is_useful, sizes)], barriers[is_useful], shares)
+
+
+def _beats_single_flips(candidates: Moves, acceptance: np.ndarray) -> np.ndarray:
+    """Whether a set would flip more often by its share of the offers than by sweeps that climb its barrier.
+
+    A glass has thousands of sets behind low barriers, which would take most of the time and add nothing.
+    """
+    work_of_all = candidates.work[acceptance > 0].sum()
+    offers_for_a_sweep = min(1.0, _SWEEPS_OF_MOVES * candidates.network.topology.sweep_work / max(1.0, work_of_all))
+    return offers_for_a_sweep * acceptance > np.exp(-candidates.barriers)
 
 
 def _trials(network: Network, states: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -11,10 +11,13 @@ from bm_quantum.kernels.lanes import ALL_LANES, LANES
 from bm_quantum.kernels.memory import have_forgotten
 from bm_quantum.kernels.network import Network
 from bm_quantum.samplers.moves import Moves, advance
+from bm_quantum.samplers.precision import LEAST_VARIANCE
 
 _SWEEPS_HELD, _SWEEPS_FREE = 2, 2
 SWEEPS_OF_A_SCOUT = 2 * _SWEEPS_HELD + 3 * _SWEEPS_FREE
 _SHORTEST_LAG = 2
+# The test of forgetting fails this correlation. Over a shorter share of the longest lag, noise could seem to foretell it.
+_CORRELATION_THAT_FAILS, _FIRST_TELLING_SHARE = 0.3, 1 / 8
 # Every other block first falls at this β, at which a deep and narrow mode draws chains from farther away.
 _COLD_BETA = 3.0
 
@@ -71,8 +74,19 @@ def sweeps_to_forget(
         advance(network, moves, after, rng, lag, free[blocks] if len(free) else free)
         states[blocks] = after
         lags[waiting[have_forgotten(before, after, len(waiting))]] = lag
+        if moves and _is_hopeless(before, after, lag / longest_lag):
+            break
         lag *= 2
     return lags
+
+
+def _is_hopeless(before: np.ndarray, after: np.ndarray, share_of_the_longest_lag: float) -> bool:
+    """Memory fades exponentially at best, so a short lag can show that the longest would leave some unit's."""
+    if share_of_the_longest_lag < _FIRST_TELLING_SHARE:
+        return False
+    means = (bits.means(before) + bits.means(after)) / 2
+    correlations = (bits.means(before & after) - means**2) / (means * (1 - means) + LEAST_VARIANCE)
+    return bool(correlations.max() > _CORRELATION_THAT_FAILS**share_of_the_longest_lag)
 
 
 def _fresh_starts(num_blocks: int, num_units: int, rng: np.random.Generator) -> np.ndarray:

@@ -23,14 +23,16 @@ def checked(
     num_reads = own.num_reads
     own_hints = bits.repeated(own.states, num_reads, min(len(own.states), _MOST_HINT_BLOCKS))
     request = equilibrium.Request(own_hints if hints is None else np.concatenate([hints, own_hints]), effort)
-    num_compared = max(num_reads, int(np.clip(_TIMES_AS_MANY * num_reads, _FEWEST_TO_COMPARE, _MOST_TO_COMPARE)))
+    has_mixed = own.info.get("mixed", True)
+    times_as_many = _TIMES_AS_MANY if has_mixed else 1  # reads that have not mixed are replaced whatever they show
+    num_compared = max(num_reads, int(np.clip(times_as_many * num_reads, _FEWEST_TO_COMPARE, _MOST_TO_COMPARE)))
     default = equilibrium.draw(network, num_compared, rng, request)
     default_worth = 1 / (1 / default.info["effective_reads"] + 1 / num_reads - 1 / num_compared)
     own_worth = min(default_worth, worth_beside(bits.means(own.states, num_reads), num_reads, default))
 
     # A few reads cannot show a fault, so they are kept only where no sampler could have one.
     can_be_judged = num_reads >= _FEWEST_TO_JUDGE or default.info["start"] == "mixed"
-    if can_be_judged and own.info.get("mixed", True) and own_worth >= _LEAST_WORTH * default_worth:
+    if can_be_judged and has_mixed and own_worth >= _LEAST_WORTH * default_worth:
         facts = default.info | own.info | precision_of(own.states, num_reads, own_worth)
         return Draws(own.states, num_reads, facts | {"replaced": False})
     states = default.states[: bits.count_blocks(num_reads)]
