@@ -1,8 +1,7 @@
 """The dimod sampler that gives Boltzmann samples from a quantum annealer."""
 
-import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from typing import Any
 import dimod
 import numpy as np
 
-from bm_quantum.diagnostics.distances import quick_fit
-from bm_quantum.errors import HardwareError, InputError
+from bm_quantum.errors import InputError
 from bm_quantum.folders import locked
 from bm_quantum.hardware import records, service, twin
 from bm_quantum.hardware.costs import MANAGED_PARAMETERS, Quote, checked_parameters
@@ -19,11 +17,12 @@ from bm_quantum.hardware.device import Device, is_reverse_anneal
 from bm_quantum.hardware.embedding import unwrap
 from bm_quantum.hardware.layout import Layout
 from bm_quantum.hardware.ledger import Tally
-from bm_quantum.hardware.refinement import bridged, refined
+from bm_quantum.hardware.orders import Order, despite_graph_changes
+from bm_quantum.hardware.refinement import bridged
 from bm_quantum.hardware.request import Request
 from bm_quantum.hardware.reverse import ReverseRequest
 from bm_quantum.hardware.station import Station
-from bm_quantum.hardware.submission import GraphChanged, Submitter
+from bm_quantum.hardware.submission import Submitter
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network
 from bm_quantum.limits import Seed, check_count, check_number, check_reads, random_generator
@@ -38,12 +37,9 @@ __all__ = ["Annealer"]
 DEFAULT_BUDGET = 10.0
 DEFAULT_REFINE_SWEEPS = 16
 DEFAULT_TIMEOUT = 600.0
-_MOST_GRAPH_CHANGES = 5
 _SPARE_RANGE = 0.9
 _OPTIONS_OF_THE_BRIDGE = ("bridge", "effort", "hints")
 _TIMINGS = ("annealing_time", "anneal_schedule")
-
-logger = logging.getLogger("bm_quantum")
 
 
 class Annealer(dimod.Sampler):
@@ -135,7 +131,11 @@ class Annealer(dimod.Sampler):
     @property
     def capabilities(self) -> Capabilities:
         """What it offers to training."""
-        return Capabilities(is_refined=self.refine_sweeps > 0, is_control=self.name == twin.NAME)
+        # A subclass that has its own `sample` means it to be called.
+        takes_orders = type(self).sample is Annealer.sample
+        return Capabilities(
+            is_refined=self.refine_sweeps > 0, is_control=self.name == twin.NAME, takes_orders=takes_orders
+        )
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -191,23 +191,9 @@ class Annealer(dimod.Sampler):
         if not labels:
             draws = Draws(np.zeros((bits.count_blocks(num_reads), 0), np.uint64), num_reads, {"sampler": self.name})
             return make_sampleset(draws, network, labels, offset, bqm.vartype)
-        with self._lock, self._own_folder(), self._submitter.ledger.tally() as tally:
-            self._despite_graph_changes(lambda: request.fulfil(rng))
-            diagnostics = request.diagnostics(rng)
-        rows, num_mended = request.rows(rng, exactly=top_up)
-        states, seconds = bits.pack(mended(network, rows, rng)), tally.spent
-        info = {
-            "sampler": self.name,
-            "simulated": bool(self.device.properties.get("simulated")) or self.capabilities.is_control,
-            **diagnostics,
-            "mended_reads": num_mended,
-            "fit": quick_fit(network, states, len(rows), rng),
-            "problem_ids": [job.problem_id for job in tally.entries if job.problem_id],
-            "qpu_seconds": seconds,
-            "timing": {"qpu_access_time": seconds * 1e6},
-        }
-        raw = Draws(states, len(rows), info)
-        draws = refined(network, raw, request.heat, self.refine_sweeps, rng)
+        order = self._order(request, rng)
+        raw = order.raw()
+        draws = order.refined(raw)
         if isinstance(request, ReverseRequest):
             draws.info["unchecked"] = "whether the reads have forgotten their starts, and so are draws from the model"
             sampleset = make_sampleset(draws, network, labels, offset, bqm.vartype)
@@ -215,6 +201,22 @@ class Annealer(dimod.Sampler):
         if bridge and self.refine_sweeps:
             draws = bridged(network, raw, draws, hint_rows, effort, rng)
         return make_sampleset(draws, network, labels, offset, bqm.vartype)
+
+    def order(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, seed: Seed = None, **parameters: Any) -> Order:
+        """For training: send the jobs of `sample(top_up=False, bridge=False)`, and return before they are answered."""
+        labels, network, _ = from_bqm(bqm)
+        request = self._request(network, labels, placement_of(bqm), num_reads, False, parameters)
+        order = self._order(request, random_generator(seed))
+        order.send()
+        return order
+
+    def reclaim(self, jobs: Sequence[str], network: Network, rng: np.random.Generator) -> Draws | None:
+        """For training: the raw reads of an earlier run's order, if the folder that is being recorded in has any."""
+        with self._at_work():
+            ledger = self._submitter.ledger
+            billed = [job for job in jobs if job in ledger.entries and ledger.entries[job].status == "billed"]
+            rows = records.best_rows(ledger.folder, billed, network.num_units, rng) if ledger.folder else None
+        return None if rows is None else Draws(bits.pack(mended(network, rows, rng)), len(rows), {})
 
     def twin(self) -> Annealer:
         """A matched control: the same layouts, jobs, reads and local work, with coin flips for the device's answers.
@@ -249,8 +251,8 @@ class Annealer(dimod.Sampler):
         labels, network, _ = from_bqm(bqm)
         request = self._request(network, labels, placement_of(bqm), 1, False, parameters)
         rng = random_generator(seed)
-        with self._lock, self._own_folder():
-            beta = self._despite_graph_changes(lambda: request.thermometer(rng)).beta
+        with self._at_work():
+            beta = despite_graph_changes(self._station, lambda: request.thermometer(rng)).beta
             largest = self._station.largest_scale(request.layout, request.programmed)
         return _SPARE_RANGE * beta * largest, _SPARE_RANGE * beta * 4 * self.device.largest_j
 
@@ -304,8 +306,14 @@ class Annealer(dimod.Sampler):
             return Request(*task, may_shrink=self.refine_sweeps > 0)
         return ReverseRequest(*task, starts=read_states("initial_states", initial_states, labels)[:reads])
 
-    def _own_folder(self) -> AbstractContextManager[Tally | None]:
-        return nullcontext() if self._folder is None else self._opened(Path(self._folder), resuming=False)
+    def _order(self, request: Request, rng: np.random.Generator) -> Order:
+        is_simulated = bool(self.device.properties.get("simulated")) or self.capabilities.is_control
+        return Order(request, self.refine_sweeps, {"sampler": self.name, "simulated": is_simulated}, self._at_work, rng)
+
+    @contextmanager
+    def _at_work(self) -> Iterator[None]:
+        with self._lock, nullcontext() if self._folder is None else self._opened(Path(self._folder), resuming=False):
+            yield
 
     @contextmanager
     def _opened(self, folder: Path, *, resuming: bool) -> Iterator[Tally]:
@@ -315,14 +323,6 @@ class Annealer(dimod.Sampler):
                     self._station.recall(folder)
                     self._submitter.recover(tally)
             yield tally
-
-    def _despite_graph_changes[Result](self, action: Callable[[], Result]) -> Result:
-        for _ in range(_MOST_GRAPH_CHANGES):
-            try:
-                return action()
-            except GraphChanged:
-                logger.warning("The working graph of %s changed; laying out and calibrating again.", self.device.name)
-        raise HardwareError(f"The working graph of {self.device.name} keeps changing; try again later.")
 
 
 def _refuse_biases(network: Network, labels: Any) -> None:

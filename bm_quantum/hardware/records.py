@@ -70,6 +70,17 @@ def read_record(path: PathLike) -> tuple[Problem, np.ndarray]:
         return Problem(labels, network, qubits, lengths, flipped, dict(header["facts"])), reads
 
 
+def best_rows(folder: Path, jobs: Sequence[str], num_units: int, rng: np.random.Generator) -> np.ndarray | None:
+    """The rows that these jobs gave for a model of `num_units`: those with no broken chain, if there are any."""
+    found = []
+    for path in filter(Path.exists, (record_path(folder, job) for job in jobs)):
+        problem, reads = read_record(path)
+        if len(reads) and problem.facts.get("purpose") == "reads" and len(problem.labels) == num_units:
+            rows, broken = unembed(reads, problem.lengths, problem.flipped, num_units, rng)
+            found.append(rows if broken.all() else rows[broken == 0])
+    return np.concatenate(found) if found else None
+
+
 def solver_of(folder: PathLike) -> str | None:
     """The solver that the folder's latest job was sent to."""
     latest = max(Path(folder, FOLDER_NAME).glob("*.npz"), default=None)

@@ -13,7 +13,7 @@ from bm_quantum.errors import HardwareError
 from bm_quantum.hardware.costs import Quote, split_into_jobs
 from bm_quantum.hardware.layout import Layout
 from bm_quantum.hardware.penalty import as_programmed
-from bm_quantum.hardware.station import Batch, Job, Station
+from bm_quantum.hardware.station import Batch, Job, Sent, Station
 from bm_quantum.hardware.thermometer import Thermometer
 from bm_quantum.kernels.network import Network
 from bm_quantum.model.graph import Label
@@ -46,6 +46,7 @@ class Request:
     may_shrink: bool = False
     batches: list[Batch] = field(default_factory=list)
     heat: float = 1.0
+    _sent: list[Sent] = field(default_factory=list, init=False)
 
     @cached_property
     def programmed(self) -> Network:
@@ -72,30 +73,30 @@ class Request:
         seconds = calibration + self._price(jobs, self.parameters)
         return Quote(layout, jobs, seconds, calibration, self.station.submitter.ledger.remaining)
 
+    def send(self, rng: np.random.Generator) -> None:
+        """Send all the jobs of a request with no `top_up`, and leave their answers to `fulfil`."""
+        self.abandon(waits=True)  # any that were sent before the working graph changed
+        layout = self._calibrated_layout(rng)
+        for reads in self._jobs(layout):
+            self._sent.append(self.station.send(self._job(layout, reads, self.parameters, "reads", rng), rng))
+
+    def abandon(self, *, waits: bool) -> None:
+        """Give up the jobs that were sent and not collected, as `Submitter.abandon` does."""
+        while self._sent:
+            self.station.submitter.abandon(self._sent.pop().flight, waits=waits)
+
     def fulfil(self, rng: np.random.Generator) -> None:
         """Run jobs until `batches` hold enough. After a change of working graph it can be called again."""
-        layout, ledger, calibrated = self.layout, self.station.submitter.ledger, self.calibrated_parameters
-        if not self.station.is_probed(calibrated):
-            self._scale(layout, _COLDEST_PLAUSIBLE_BETA)
-        ledger.require(self.quote().seconds)
-        if pilot := self._pilot(layout):
-            self.station.forget(layout, calibrated)
-        thermometer = self.thermometer(rng)
-
-        def job(reads: int, parameters: dict[str, Any], purpose: str) -> Job:
-            scale = self._scale(layout, thermometer.beta)
-            self.heat = min(1.0, scale * thermometer.beta)
-            return Job(layout, self.programmed, self.labels, scale, reads, parameters, purpose, self.network.topology)
-
-        for reads in pilot:
-            self.station.run(job(reads, calibrated, "pilot"), rng)
+        while self._sent:
+            self.batches.append(self.station.collect(self._sent.pop(0), rng))
+        layout = self._calibrated_layout(rng)
         while jobs := self._jobs(layout):
-            if self._price(jobs, self.parameters) > ledger.remaining:
+            if self._price(jobs, self.parameters) > self.station.submitter.ledger.remaining:
                 # More chains break than was expected, and what is paid for is better mended than lost.
                 self.top_up = False
                 jobs = self._jobs(layout)
             for reads in jobs:
-                self._run_for_reads(job(reads, self.parameters, "reads"), rng)
+                self._run_for_reads(self._job(layout, reads, self.parameters, "reads", rng), rng)
 
     def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
         """The rows in random order, and how many of them were not intact, and must be mended."""
@@ -137,6 +138,27 @@ class Request:
             "parameters": self.parameters,
             "fixed_beta": self.station.fixed_beta,
         }
+
+    def _calibrated_layout(self, rng: np.random.Generator) -> Layout:
+        """Pay for any probe and pilot, but only if the budget covers the rest as well."""
+        layout, calibrated = self.layout, self.calibrated_parameters
+        if not self.station.is_probed(calibrated):
+            self._scale(layout, _COLDEST_PLAUSIBLE_BETA)
+        self.station.submitter.ledger.require(self.quote().seconds)
+        if pilot := self._pilot(layout):
+            self.station.forget(layout, calibrated)
+        self.station.thermometer(layout, calibrated, rng)
+        for reads in pilot:
+            self.station.run(self._job(layout, reads, calibrated, "pilot", rng), rng)
+        return layout
+
+    def _job(
+        self, layout: Layout, num_reads: int, parameters: dict[str, Any], purpose: str, rng: np.random.Generator
+    ) -> Job:
+        beta = self.station.thermometer(layout, self.calibrated_parameters, rng).beta
+        scale = self._scale(layout, beta)
+        self.heat = min(1.0, scale * beta)
+        return Job(layout, self.programmed, self.labels, scale, num_reads, parameters, purpose, self.network.topology)
 
     def _run_for_reads(self, job: Job, rng: np.random.Generator) -> None:
         self.batches.append(self.station.run(job, rng))

@@ -19,7 +19,7 @@ from bm_quantum.hardware.device import Device
 from bm_quantum.hardware.embedding import Embedding, layout_from, qubits_of
 from bm_quantum.hardware.layout import Layout, cache_layout, cached_layout, layout_key
 from bm_quantum.hardware.records import Problem
-from bm_quantum.hardware.submission import Submitter
+from bm_quantum.hardware.submission import Flight, Parcel, Submitter
 from bm_quantum.hardware.thermometer import Reading, Thermometer, clear_beta, coupling_strength
 from bm_quantum.kernels import bits
 from bm_quantum.kernels.network import Network, Topology
@@ -72,6 +72,14 @@ class Batch(NamedTuple):
         return (self.broken == 0) & ~self.is_impossible
 
 
+class Sent(NamedTuple):
+    """A job that the service has accepted, with the values that were programmed."""
+
+    job: Job
+    program: programming.Program
+    flight: Flight
+
+
 class Station:
     """Holds what has been learnt of one device. A new working graph starts all of it afresh.
 
@@ -79,6 +87,9 @@ class Station:
         embeddings: The user's own, one for each copy. If there are none, layouts are searched for.
         fixed_beta: The device's β as the user gives it, in place of probes and tracking.
         original: For a twin, whose own probes show nothing, the station whose probes stand in.
+
+    Attributes:
+        is_responsive: The latest reads that could show it did depend on their problem. A twin's count as if they did.
     """
 
     def __init__(
@@ -91,6 +102,7 @@ class Station:
     ) -> None:
         self.submitter, self._chain_strength, self._embeddings = submitter, chain_strength, embeddings
         self.fixed_beta, self._original = fixed_beta, original
+        self.is_responsive = original is not None and fixed_beta is None
         self._calibration = Calibration()
         self._layouts: dict[Hashable, Layout] = {}
 
@@ -154,8 +166,25 @@ class Station:
         return calibration.thermometers.setdefault(self._key(parameters, layout), first_guess)
 
     def run(self, job: Job, rng: np.random.Generator) -> Batch:
-        """Submit the job, and learn from its reads."""
-        batch = self._submit(job, rng)
+        return self.collect(self.send(job, rng), rng)
+
+    def send(self, job: Job, rng: np.random.Generator) -> Sent:
+        layout, network, labels, scale, num_reads, parameters, purpose, _, starts = job
+        device, (fields, couplings, _) = layout.device, to_spins(network)
+        if parameters.get("fast_anneal"):
+            fields = np.zeros_like(fields)  # what is left is rounding error, which the service would refuse
+        program = programming.program(layout, scale * fields, scale * couplings, self.strength(layout), rng)
+        bqm = bqm_from_vectors(layout.wiring, program.fields, program.couplings, 0.0, "SPIN", layout.labels)
+        fixed = {"auto_scale": False, "answer_mode": "raw", "label": f"bm_quantum {purpose}"}
+        given = {name: value for name, value in fixed.items() if name in device.parameters} | parameters
+        if starts is not None:
+            given["initial_state"] = programming.initial_state(layout, starts, program.flipped)
+        problem = Problem(labels, network, layout.labels, layout.lengths, program.flipped, self._facts(job))
+        return Sent(job, program, self.submitter.send(Parcel(device, bqm, problem, num_reads, given)))
+
+    def collect(self, sent: Sent, rng: np.random.Generator) -> Batch:
+        """Wait for the job, and learn from its reads."""
+        job, batch = sent.job, self._batch_of(sent, rng)
         measured = Reading(batch.measured.local, _global_temperature(job.network, batch, rng))
         if self.fixed_beta is None and job.starts is None:
             self.thermometer(job.layout, job.parameters, rng).observe(measured, coupling_strength(job.network))
@@ -169,26 +198,19 @@ class Station:
         make_probe = probes.coupled_pairs if parameters.get("fast_anneal") else probes.lone_qubits
         network = make_probe(device, qubits, rng)
         layout = Layout(device, network.topology, qubits, np.arange(len(qubits)))
-        batch = self._submit(Job(layout, network, layout.labels, 1.0, self.probe_reads(), parameters, "probe"), rng)
+        job = Job(layout, network, layout.labels, 1.0, self.probe_reads(), parameters, "probe")
+        batch = self._batch_of(self.send(job, rng), rng)
         if self._original is not None:
             return self._original._calibration.probes.get(self._key(parameters), device.typical_beta)
         return clear_beta(batch.measured.local) or device.typical_beta
 
-    def _submit(self, job: Job, rng: np.random.Generator) -> Batch:
-        layout, network, labels, scale, num_reads, parameters, purpose, grouped, starts = job
-        device, (fields, couplings, _) = layout.device, to_spins(network)
-        if parameters.get("fast_anneal"):
-            fields = np.zeros_like(fields)  # what is left is rounding error, which the service would refuse
-        program = programming.program(layout, scale * fields, scale * couplings, self.strength(layout), rng)
-        bqm = bqm_from_vectors(layout.wiring, program.fields, program.couplings, 0.0, "SPIN", layout.labels)
-        fixed = {"auto_scale": False, "answer_mode": "raw", "label": f"bm_quantum {purpose}"}
-        sent = {name: value for name, value in fixed.items() if name in device.parameters} | parameters
-        if starts is not None:
-            sent["initial_state"] = programming.initial_state(layout, starts, program.flipped)
-        problem = Problem(labels, network, layout.labels, layout.lengths, program.flipped, self._facts(job))
-        reads = self.submitter.submit(bqm, problem, num_reads, sent)
-        if len(reads) < num_reads:
-            raise SamplerError(f"{device.name} returned {len(reads)} reads where {num_reads} were asked for.")
+    def _batch_of(self, sent: Sent, rng: np.random.Generator) -> Batch:
+        job, program, flight = sent
+        layout, network, reads = job.layout, job.network, self.submitter.collect(flight)
+        if len(reads) < job.num_reads:
+            raise SamplerError(
+                f"{layout.device.name} returned {len(reads)} reads where {job.num_reads} were asked for."
+            )
 
         some = reads[:: math.ceil(len(reads) * len(layout.lengths) / _FLIPS_TO_MEASURE)]
         costs = programming.chain_flip_costs(layout, program, some)
@@ -196,8 +218,10 @@ class Station:
         together = network.num_units if layout.topology.num_links else 1
         costs = costs.reshape(-1, together, len(some)).swapaxes(0, 1).reshape(together, -1)
         measured = Reading(local_temperature(costs, robust=True), Temperature())
+        if measured.local.beta is not None:
+            self.is_responsive = clear_beta(measured.local) is not None or self._original is not None
         rows, broken = programming.unembed(reads, layout.lengths, program.flipped, network.num_units, rng)
-        return Batch(rows, broken, are_impossible(grouped or network.topology, rows), measured, scale)
+        return Batch(rows, broken, are_impossible(job.grouped or network.topology, rows), measured, job.scale)
 
     def _facts(self, job: Job) -> dict[str, Any]:
         """What is recorded with the job's reads."""

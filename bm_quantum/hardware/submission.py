@@ -1,10 +1,10 @@
-"""Send one job, pay for it at most once knowingly, and keep its answer."""
+"""Send a job, pay for it at most once knowingly, and keep its answer."""
 
 import logging
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import dimod
 import numpy as np
@@ -29,6 +29,25 @@ class GraphChanged(Exception):
     """The working graph is no longer the one that the job was laid out on."""
 
 
+class Parcel(NamedTuple):
+    """A programmed problem for one working graph, as it is sent at each attempt."""
+
+    device: Device
+    bqm: dimod.BinaryQuadraticModel
+    problem: records.Problem
+    num_reads: int
+    parameters: dict[str, Any]
+
+
+class Flight(NamedTuple):
+    """One attempt, under its name in the ledger. A SampleSet as its `outcome` may not have its answer yet."""
+
+    parcel: Parcel
+    attempt: int
+    job: str
+    outcome: Outcome
+
+
 class Submitter:
     """Everything between a programmed problem and its reads: the ledger, the archive, and the service's faults."""
 
@@ -40,31 +59,28 @@ class Submitter:
         """The most that a job should bill."""
         return self.tariff.price(self.device, num_reads, parameters)
 
-    def submit(
-        self, bqm: dimod.BinaryQuadraticModel, problem: records.Problem, num_reads: int, parameters: dict[str, Any]
-    ) -> np.ndarray:
-        """The job's 0/1 reads, with a column for each of the problem's qubits. It is tried again after a passing fault.
+    def send(self, parcel: Parcel) -> Flight:
+        """Return once the service has accepted the job. It is tried again after a passing fault.
 
         Raises:
             GraphChanged: If the job must be laid out again.
             HardwareError: If there is no answer to be had, or no budget for another try.
         """
-        for attempt in range(_ATTEMPTS):
-            job = self.ledger.reserve(self.price(num_reads, parameters))
-            outcome = self._send(job, bqm, problem, parameters | {"num_reads": num_reads})
-            if not isinstance(outcome, Fault):
-                reads = self._keep(job, problem, outcome, self.device.seconds(len(bqm), num_reads, parameters))
-                self.tariff.observe(self.device, num_reads, parameters, self.ledger.entries[job].seconds)
-                return reads
-            if outcome.outlook is Outlook.MAYBE_STALE and self._graph_has_changed():
-                raise GraphChanged
-            # Sending a job that may yet be answered would pay for it twice. A resumed run fetches it.
-            if outcome.outlook is not Outlook.PASSING or self.ledger.entries[job].status == "submitted":
-                break
-            self._back_off(attempt, outcome)
-        kept = f" The ledger and all paid reads are kept in {self.ledger.folder}." if self.ledger.folder else ""
-        assert isinstance(outcome, Fault)
-        raise HardwareError(f"Stopped on {self.device.name}: {outcome.message}.{kept}")
+        return self._accepted(self._launch(parcel, 0))
+
+    def collect(self, flight: Flight) -> np.ndarray:
+        """The job's 0/1 reads, with a column for each of the problem's qubits. It is retried, and raises, as `send`."""
+        while isinstance(outcome := self._answer(flight), Fault):
+            flight = self._accepted(flight._replace(outcome=outcome))
+        return self._bill(flight, outcome)
+
+    def abandon(self, flight: Flight, *, waits: bool) -> None:
+        """Cancel the job, or else keep its reads. One that is left unanswered can be recovered later."""
+        assert not isinstance(flight.outcome, Fault)
+        if not flight.outcome.done() and self._cancel(flight.job):
+            self.ledger.note_unanswered(flight.job, "cancelled")
+        elif (waits or flight.outcome.done()) and not isinstance(outcome := self._answer(flight), Fault):
+            self._bill(flight, outcome)
 
     def recover(self, tally: Tally) -> None:
         """Fetch what was paid for in the tally's folder and never received, or say why that cannot be done."""
@@ -92,25 +108,56 @@ class Submitter:
         if hasattr(self.qpu, "close"):
             self.qpu.close()
 
-    def _send(
-        self, job: str, bqm: dimod.BinaryQuadraticModel, problem: records.Problem, parameters: dict[str, Any]
-    ) -> Outcome:
+    def _launch(self, parcel: Parcel, attempt: int) -> Flight:
+        job = self.ledger.reserve(self.price(parcel.num_reads, parcel.parameters))
         if self.ledger.folder:
             try:
-                records.write_record(self.ledger.folder, job, problem)
+                records.write_record(self.ledger.folder, job, parcel.problem)
             except InputError:
                 self.ledger.note_unanswered(job, "refused")
                 raise
+        outcome = self._follow(job, lambda: self._dispatch(parcel), only_accepted=True)
+        return Flight(parcel, attempt, job, outcome)
 
+    def _dispatch(self, parcel: Parcel) -> dimod.SampleSet:
+        return self.qpu.sample(parcel.bqm, **parcel.parameters, num_reads=parcel.num_reads)
+
+    def _accepted(self, flight: Flight) -> Flight:
+        """The flight itself, or else the first further attempt that meets no fault."""
+        while isinstance(fault := flight.outcome, Fault):
+            is_stale = flight.parcel.device.key != self.device.key
+            if fault.outlook is Outlook.MAYBE_STALE and (is_stale or self._graph_has_changed()):
+                raise GraphChanged
+            # Sending a job that may yet be answered would pay for it twice. A resumed run fetches it.
+            may_be_answered = self.ledger.entries[flight.job].status == "submitted"
+            if fault.outlook is not Outlook.PASSING or may_be_answered or flight.attempt + 1 == _ATTEMPTS:
+                folder = self.ledger.folder
+                kept = f" The ledger and all paid reads are kept in {folder}." if folder else ""
+                raise HardwareError(f"Stopped on {self.device.name}: {fault.message}.{kept}")
+            self._back_off(flight.attempt, fault)
+            flight = self._launch(flight.parcel, flight.attempt + 1)
+        return flight
+
+    def _answer(self, flight: Flight) -> Outcome:
+        return self._follow(flight.job, lambda: flight.outcome, only_accepted=False)
+
+    def _follow(self, job: str, sampleset: Callable[[], Any], *, only_accepted: bool) -> Outcome:
         def note_id(problem_id: str) -> None:
-            self.ledger.note_submitted(job, problem_id)
+            if not self.ledger.entries[job].problem_id:
+                self.ledger.note_submitted(job, problem_id)
 
-        outcome = self._await(job, lambda: self._waiter.resolve(self.qpu.sample(bqm, **parameters), note_id))
+        outcome = self._await(job, lambda: self._waiter.resolve(sampleset(), note_id, only_accepted=only_accepted))
         if _is_worth_asking_again(outcome) and self.ledger.entries[job].problem_id and self._waiter.client:
             outcome = self._retrieve(job)
         if isinstance(outcome, Fault):
             self._settle(job, outcome)
         return outcome
+
+    def _bill(self, flight: Flight, sampleset: dimod.SampleSet) -> np.ndarray:
+        device, bqm, problem, num_reads, parameters = flight.parcel
+        reads = self._keep(flight.job, problem, sampleset, device.seconds(len(bqm), num_reads, parameters))
+        self.tariff.observe(device, num_reads, parameters, self.ledger.entries[flight.job].seconds)
+        return reads
 
     def _retrieve(self, job: str) -> Outcome:
         problem_id = str(self.ledger.entries[job].problem_id)

@@ -1,13 +1,10 @@
 """The device of a matched control: it has a real one's layouts and prices, and answers with coin flips."""
 
-from typing import Any
-
 import dimod
 import numpy as np
 
-from bm_quantum.hardware import records
 from bm_quantum.hardware.ledger import Tally
-from bm_quantum.hardware.submission import Submitter
+from bm_quantum.hardware.submission import Parcel, Submitter
 
 NAME = "random starts"
 
@@ -21,11 +18,10 @@ class CoinFlips(Submitter):
     def close(self) -> None:
         """The connection belongs to the real annealer."""
 
-    def _send(
-        self, job: str, bqm: dimod.BinaryQuadraticModel, problem: records.Problem, parameters: dict[str, Any]
-    ) -> dimod.SampleSet:
+    def _dispatch(self, parcel: Parcel) -> dimod.SampleSet:
+        problem = parcel.problem
         # The gauges are random, and come from the caller's seed.
         rng = np.random.default_rng([len(self.ledger.entries), *np.packbits(problem.flipped).tolist()])
-        chains = rng.integers(2, size=(parameters["num_reads"], len(problem.lengths)), dtype=np.int8)
+        chains = rng.integers(2, size=(parcel.num_reads, len(problem.lengths)), dtype=np.int8)
         reads = np.repeat(chains, problem.lengths, axis=1)
         return dimod.SampleSet.from_samples((reads, problem.qubits), "BINARY", np.zeros(len(reads)), sort_labels=False)

@@ -13,6 +13,8 @@ from bm_quantum.hardware import service
 # All in seconds.
 _FIRST_NOTICE, _BETWEEN_NOTICES = 10.0, 60.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+# A pause can make an answer late by this share of the time that it took anyway.
+_SHARE_OF_THE_WAIT = 0.25
 _GLANCE = 0.002
 _WAIT_FOR_AN_ID = 5.0
 
@@ -32,8 +34,10 @@ class Waiter:
         self._polling: Any = getattr(getattr(self.client, "config", None), "polling_schedule", None)
         self._own_pause = getattr(self._polling, "pause", None)
 
-    def resolve(self, sampleset: dimod.SampleSet, note_id: Callable[[str], None]) -> dimod.SampleSet:
-        """Wait for a job that has just been sent, and pass on its id as soon as it has one."""
+    def resolve(
+        self, sampleset: dimod.SampleSet, note_id: Callable[[str], None], *, only_accepted: bool = False
+    ) -> dimod.SampleSet:
+        """Wait for a job's answer, or with `only_accepted` for the service to take it. Its id is passed on at once."""
         problem_id = None
         try:
             for waited in self._ticks(lambda: problem_id):
@@ -42,6 +46,8 @@ class Waiter:
                     note_id(problem_id)
                 if has_ended:
                     break
+                if only_accepted and (problem_id or not hasattr(sampleset, "wait_id")):
+                    return sampleset
                 self._pace_ocean(waited)
                 time.sleep(_GLANCE)
         except KeyboardInterrupt:
@@ -82,7 +88,7 @@ class Waiter:
 
 
 def _pause(waited: float) -> float:
-    return min(max(waited, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+    return min(max(_SHARE_OF_THE_WAIT * waited, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
 def _id_within(sampleset: Any, seconds: float) -> str | None:

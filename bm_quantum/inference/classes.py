@@ -102,7 +102,12 @@ def _have_one_mode(model: BoltzmannMachine, rows: np.ndarray, question: Question
 
 
 def _run_until_agreed(
-    chains: ClassChains, model: BoltzmannMachine, wide: np.ndarray, num_blocks: int, stderr: float, rng: np.random.Generator
+    chains: ClassChains,
+    model: BoltzmannMachine,
+    wide: np.ndarray,
+    num_blocks: int,
+    stderr: float,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scouts start in every class. Any that stay in a class or a mode of their own show as disagreement."""
     (question,), chains_of_a_row = chains.questions, num_blocks * LANES

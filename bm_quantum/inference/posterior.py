@@ -24,7 +24,8 @@ from bm_quantum.samplers.exact import exact_method
 DEFAULT_TOLERANCE = 0.02
 # Exact sums share this work, though each row may have what its chains would take.
 _WORK_OF_EXACT_SUMS, _LEAST_WORK_OF_A_ROW = 4e9, 2**18
-_WORK_OF_A_PLAN = 1e6
+# Planning an exact sum takes as long as a row's chains do.
+_WORK_OF_A_PLAN, _FAILED_PLANS_IN_TURN = 1e6, 8
 _ROWS_BETWEEN_NOTICES = 2**12
 
 
@@ -159,7 +160,7 @@ class _Table:
         """Chains for the chosen rows, a few at a time, but for rows that an exact method can afford one by one."""
         model, done = self._model, 0
         if skips_exact_rows and self.exact_work > _WORK_OF_A_PLAN + 100 * model.network.topology.num_links:
-            chosen = chosen[np.array([not self._is_exact(number) for number in chosen], bool)]
+            chosen = np.setdiff1d(chosen, self._exact_among(chosen))
         lag = common_lag(model, self.rows[chosen], self._rng)
         for part in passes(chosen, len(model.labels) * (1 if lag else BLOCKS_OF_A_ROW) * LANES):
             self.progress.report(f"chains for {done:,} of {len(chosen):,} distinct rows")
@@ -173,6 +174,17 @@ class _Table:
 
     def row(self, number: int) -> Row:
         return Row(self._model, self._widened(number), self._precision.effort, self.exact_work)
+
+    def _exact_among(self, chosen: np.ndarray) -> np.ndarray:
+        """From the fewest unknown units up, until several rows in turn have been too hard."""
+        found, failures = [], 0
+        for number in chosen[np.argsort(np.count_nonzero(self.rows[chosen] < 0, axis=1), kind="stable")]:
+            failures = 0 if self._is_exact(number) else failures + 1
+            if failures == 0:
+                found.append(number)
+            elif failures == _FAILED_PLANS_IN_TURN:
+                break
+        return np.array(found, np.intp)
 
     def _is_exact(self, number: int) -> bool:
         network = self._model.network.clamped(self._widened(number)).without_idle_links()

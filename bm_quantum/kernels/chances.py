@@ -10,7 +10,7 @@ def mean_spins(network: Network, states: np.ndarray, units: np.ndarray) -> np.nd
     """2·P(on) − 1 for `units`, as float32 of shape (units, chains). It has the spin's own mean, and less noise."""
     topology = network.topology
     if not len(topology.groups):
-        return np.tanh(gibbs.fields(network, states, units) / 2)
+        return gibbs.fields(network, states, units, as_spins=True)
     is_needed = np.isin(topology.variable_of, topology.variable_of[units])
     needed = np.flatnonzero(is_needed)
     bounds = groups.bounds_of(topology.groups_among(is_needed), len(needed))

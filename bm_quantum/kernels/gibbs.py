@@ -120,12 +120,15 @@ def own_linear_sums(base: np.ndarray, components: np.ndarray, states: np.ndarray
     return result
 
 
-def fields(network: Network, states: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """The energy gaps of `units` in each chain, as float32 of shape (units, chains)."""
+def fields(network: Network, states: np.ndarray, units: np.ndarray, *, as_spins: bool = False) -> np.ndarray:
+    """The energy gaps of `units` in each chain, as float32 of shape (units, chains); or else tanh(gap / 2)."""
     result, terms = np.empty((len(units), len(states) * LANES), np.float32), network.field_terms
     units = units.astype(np.intp)
-    work = len(states) * network.topology.sweep_work / max(1, network.num_units)
-    spread(lambda a, b: _fields(*terms, new_scratch(terms.tiles), states, units[a:b], result[a:b]), len(units), work)
+
+    def task(a: int, b: int) -> None:
+        _fields(*terms, new_scratch(terms.tiles), states, units[a:b], as_spins, result[a:b])
+
+    spread(task, len(units), len(states) * network.topology.sweep_work / max(1, network.num_units))
     return result
 
 
@@ -304,6 +307,7 @@ def _fields(
     scratch: np.ndarray,
     states: np.ndarray,
     units: np.ndarray,
+    as_spins: bool,
     result: np.ndarray,
 ) -> None:
     terms = borrowed((starts, neighbours, weights, leading, trailing, tiles, shared, shared_weights, scratch))
@@ -311,5 +315,7 @@ def _fields(
     for block in range(len(states)):
         forget_tile(scratch)
         for row in range(len(units)):
-            gap = field(terms, states[block], units[row])
-            lanes.store(result, row * result.shape[1] + block * LANES, gap)
+            value = field(terms, states[block], units[row])
+            if as_spins:
+                value = lanes.multiply_add(lanes.logistic(value), 2.0, -1.0)
+            lanes.store(result, row * result.shape[1] + block * LANES, value)

@@ -352,7 +352,7 @@ def transpose_eight(
             offset = builder.add(first, builder.mul(step, _I64(row)))
             return _address(context, builder, array_type, array, offset, ir.VectorType(_SINGLE.real, 8))
 
-        rows = [builder.load(address(source, *args[3:], row), align=4) for row in range(8)]
+        rows = [builder.load(address(source, args[3], args[4], args[5], row), align=4) for row in range(8)]
         # Swap the off-diagonal halves of ever larger squares.
         for width in (1, 2, 4):
             for upper in (row for row in range(8) if not row & width):
@@ -361,7 +361,7 @@ def transpose_eight(
                 rows[upper] = _pick(builder, pair[0], kept, pair[1])
                 rows[upper + width] = _pick(builder, pair[0], [position + width for position in kept], pair[1])
         for row, values in enumerate(rows):
-            builder.store(values, address(target, *args[:3], row), align=4)
+            builder.store(values, address(target, args[0], args[1], args[2], row), align=4)
 
     return types.void(target, types.intp, types.intp, source, types.intp, types.intp), emit
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bm_quantum.kernels.groups import NO_GROUPS, bounds_of, for_units, groups_of
-from bm_quantum.kernels.lanes import LANES, SINGLE_PRESCALE
+from bm_quantum.kernels.lanes import SINGLE_PRESCALE
 from bm_quantum.kernels.runtime import kernel
 from bm_quantum.kernels.tiles import NO_TILING, NO_WEIGHTS, Tiling, find_tiling, gather_shared_weights
 
@@ -29,7 +29,7 @@ class Adjacency(NamedTuple):
 
 
 class FieldTerms(NamedTuple):
-    """A unit's field is summed in float32 from its leading bias, its weights, its trailing bias, then any tile's pull."""
+    """A unit's field is summed in float32 from its leading bias, weights, trailing bias and tile's pull, in turn."""
 
     starts: np.ndarray
     neighbours: np.ndarray
@@ -129,7 +129,8 @@ class Topology:
 
     def pulls(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         """For each unit, the sum over its links of the weight times the value at the other end."""
-        return _pulls(self.first, self.second, np.require(weights, float, "CW"), np.require(values, float, "CW"))
+        weights, values = (np.require(array, np.float64, ["C", "W"]) for array in (weights, values))
+        return _pulls(self.first, self.second, weights, values)
 
     def sum_at_units(self, link_values: np.ndarray) -> np.ndarray:
         """For each unit, the sum of a value over its links."""

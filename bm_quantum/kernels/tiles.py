@@ -161,7 +161,7 @@ def load_tile(
     for chain in range(LANES):
         lanes.store_row(by_chain, chain * LANES, lanes.splat(np.float32(0)))
     for first in range(np.int64(tile[FIRST_SHARED]), np.int64(tile[LAST_SHARED]), LANES):
-        num_rows = min(LANES, np.int64(tile[LAST_SHARED]) - first)
+        num_rows = min(LANES, int(tile[LAST_SHARED]) - first)
         for row in range(LANES):
             words[row] = state[shared[first + row]] if row < num_rows else NO_LANES
         _transpose_bits(words)

@@ -11,7 +11,7 @@ from bm_quantum.learning.plan import Plan, State
 from bm_quantum.learning.recipe import Recipe
 from bm_quantum.storage import PathLike, read_archive, write_archive
 
-VERSION = 3
+VERSION = 4
 
 
 def digest(*parts: Any) -> str:
@@ -47,6 +47,8 @@ def read_state(path: PathLike, plan: Plan, fresh: State) -> State:
             values = flattened(fresh, "") | migration.state_from_version_1(header, arrays, plan)
             return migration.rescored(plan, restored(fresh, "", values))
         plain = migration.state_from_version_2(header["state"]) if header["version"] == 2 else header["state"]
+        if header["version"] <= 3:
+            plain = migration.state_from_version_3(plain)
         return restored(fresh, "", plain | arrays)
 
 

@@ -357,6 +357,8 @@ STEPS_PER_SUBMISSION, LEAST_EFFECTIVE_SHARE, REACH_OF_A_BATCH, REACH_WITH_READS 
 POOLED_BATCHES = 4
 # Where reads seed chains, the end of the run is local, so that a device's bias has time to wear off.
 SHARE_OF_STEPS_WITH_SUBMISSIONS = 0.7
+# An annealer has up to this many batches on their way. More would hide more of the wait, but come from an older model.
+BATCHES_IN_FLIGHT, SWEEPS_TO_CATCH_UP = 6, 16
 # Where the optimiser is not ours, a paid batch serves at least this many steps on average.
 STEPS_PER_EXTERNAL_SUBMISSION = 100
 # A budget that cannot pay for this many batches is refused.

@@ -168,7 +168,8 @@ def fit(
         planning, training = np.random.default_rng(session.seed).spawn(2)
         plan = Plan(model, rows, held_out, session.source, session.recipe, planning, is_piece=bool(carry))
         state = _first_state(plan, session, carry, training)
-        _drain(plan, state, session, callback, progress, stops_on_convergence=settings.steps is None)
+        with plan.leaving_no_jobs():
+            _drain(plan, state, session, callback, progress, stops_on_convergence=settings.steps is None)
         result = _result(plan, state, session)
         if session.folder:
             result.model.save(session.folder / MODEL)

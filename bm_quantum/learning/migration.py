@@ -1,4 +1,4 @@
-"""Checkpoints of earlier format versions. One of version 2 goes on exactly as it would have.
+"""Checkpoints of earlier format versions. One of version 2 or 3 goes on with all of its state.
 
 A run of version 1, which release 0.1.0 wrote, goes on with its parameters, best model, optimiser, penalty, step,
 history and count of submissions. Its chains begin afresh, so it does not end in the model that 0.1.0 would have given.
@@ -73,3 +73,8 @@ def state_from_version_2(values: dict[str, Any]) -> dict[str, Any]:
         parts = (values[f"{name}.{part}"] for part in ("training", "held_out", "stderr", "row_stderr"))
         figures[f"{name}.figures"] = Score.of_likelihood(*parts).figures
     return values | figures
+
+
+def state_from_version_3(values: dict[str, Any]) -> dict[str, Any]:
+    """It never had batches on their way."""
+    return values | {"free.ordered": []}

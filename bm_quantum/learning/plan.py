@@ -1,6 +1,8 @@
 """The parts of a run, put together from its recipe, and the state that they start in."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -22,6 +24,7 @@ from bm_quantum.learning.phases.chains import WeightedChains
 from bm_quantum.learning.phases.clamped import ClampedPhase
 from bm_quantum.learning.phases.contrastive import ContrastiveDivergence
 from bm_quantum.learning.phases.exact import ExactMoments, NoMoments
+from bm_quantum.learning.phases.pipeline import PipelinedChains
 from bm_quantum.learning.phases.reads import ReweightedReads, SeededChains
 from bm_quantum.learning.phases.supply import Supply
 from bm_quantum.learning.phases.tempered import TemperedChains
@@ -135,6 +138,17 @@ class Plan:
         self.revival = Revival(graph) if graph.hidden and not is_piece else None
         self.search = Search(graph) if recipe.search and not is_piece else None
 
+    @contextmanager
+    def leaving_no_jobs(self) -> Iterator[None]:
+        """However training ends, call back the batches that it ordered and never took in."""
+        has_ended_well = False
+        try:
+            yield
+            has_ended_well = True
+        finally:
+            if isinstance(self.free, PipelinedChains):
+                self.free.close(waits=has_ended_well)
+
     def is_over(self, progress: Progress) -> bool:
         return progress.step == self.steps or progress.stop_reason is not None
 
@@ -219,5 +233,9 @@ def free_phase(graph: Graph, source: Source, recipe: Recipe, *, is_open_ended: b
         return TemperedChains(chains)
     if recipe.method is Method.SEEDED:
         share = 1.0 if is_open_ended else defaults.SHARE_OF_STEPS_WITH_SUBMISSIONS
-        return SeededChains(chains, supply(max(recipe.submissions, int(share * recipe.steps))))
+        seeds = supply(max(recipe.submissions, int(share * recipe.steps)))
+        # Where a run may end at any step, batches that were ordered ahead would be paid for and never used.
+        if source.sampler is source.meter and source.capabilities.takes_orders and not is_open_ended:
+            return PipelinedChains(chains, seeds, source.sampler)
+        return SeededChains(chains, seeds)
     return chains

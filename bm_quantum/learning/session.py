@@ -54,24 +54,27 @@ class Session:
         self.recipe = _recipe(task, source, stored or {})
         self._run = {"seed": self.seed, "sampler": source.name, "fallback": source.fallback}
         self._run |= {"recipe": asdict(self.recipe), "identity": folder and _identity(task, source)}
-        self._due, self._submissions = 0.0, 0
+        self._due, self._spent = 0.0, 0.0
 
     def stored_state(self, plan: Plan, fresh: State) -> State:
         assert self.folder is not None
         return checkpoint.read_state(self.folder / CHECKPOINT, plan, fresh)
 
     def save_if_due(self, state: State) -> None:
-        """After each paid batch, and otherwise as often as costs a twentieth of the time."""
-        has_paid = self.source.meter is not None and state.loop.notes.get("submissions", 0) > self._submissions
-        if has_paid or time.monotonic() >= self._due:
+        """Whenever a batch is ordered or billed, and otherwise as often as costs a twentieth of the time."""
+        if self.folder is not None and (self._spent_now != self._spent or time.monotonic() >= self._due):
             self.save(state)
 
     def save(self, state: State) -> None:
         began = time.monotonic()
         if self.folder is not None:
             checkpoint.write_checkpoint(self.folder / CHECKPOINT, self._run, state)
-        self._submissions = state.loop.notes.get("submissions", 0)
+        self._spent = self._spent_now
         self._due = began + max(_SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - began))
+
+    @property
+    def _spent_now(self) -> float:
+        return self.source.spending.spent if self.source.spending else 0.0
 
 
 @contextmanager

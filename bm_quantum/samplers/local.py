@@ -28,6 +28,7 @@ class Capabilities:
         takes_hints: Its `draw` takes `hints`, packed states in the modes of the model.
         is_refined: Its reads have local sweeps anyway, so they may go on as local chains.
         is_control: Its reads are coin flips by design, so training must not stop for that.
+        takes_orders: It is `Ordering`, so training can go on while a batch is on its way.
     """
 
     continues_chains: bool = False
@@ -37,6 +38,7 @@ class Capabilities:
     takes_hints: bool = False
     is_refined: bool = False
     is_control: bool = False
+    takes_orders: bool = False
 
     @property
     def gives_batches(self) -> bool:

@@ -16,7 +16,7 @@ from bm_quantum.samplers.precision import LEAST_VARIANCE
 _SWEEPS_HELD, _SWEEPS_FREE = 2, 2
 SWEEPS_OF_A_SCOUT = 2 * _SWEEPS_HELD + 3 * _SWEEPS_FREE
 _SHORTEST_LAG = 2
-# The test of forgetting fails this correlation. Over a shorter share of the longest lag, noise could seem to foretell it.
+# The test of forgetting fails this correlation. Over a smaller share of the longest lag, noise could foretell it.
 _CORRELATION_THAT_FAILS, _FIRST_TELLING_SHARE = 0.3, 1 / 8
 # Every other block first falls at this β, at which a deep and narrow mode draws chains from farther away.
 _COLD_BETA = 3.0

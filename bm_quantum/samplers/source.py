@@ -58,6 +58,36 @@ class Metered(Protocol):
         """Meanwhile tally this thread's spending. A folder keeps it and the paid reads, and its past counts too."""
 
 
+class Order(Protocol):
+    """A batch of reads that is on its way. `hardware.orders` says what each member does."""
+
+    is_trusted: bool
+
+    @property
+    def jobs(self) -> list[str]: ...
+
+    @property
+    def seconds_at_stake(self) -> float: ...
+
+    def wait(self) -> None: ...
+
+    def raw(self) -> Draws: ...
+
+    def refined(self, raw: Draws) -> Draws: ...
+
+    def abandon(self, *, waits: bool) -> None: ...
+
+
+class Ordering(Metered, Protocol):
+    """A metered sampler that can have several batches on their way."""
+
+    def order(self, bqm: dimod.BinaryQuadraticModel, num_reads: int, seed: Any = None, **options: Any) -> Order:
+        """Return without waiting for the reads."""
+
+    def reclaim(self, jobs: Sequence[str], network: Network, rng: np.random.Generator) -> Draws | None:
+        """The raw reads of an order that an earlier run paid for, if they were kept."""
+
+
 def is_metered(sampler: Any) -> bool:
     return hasattr(sampler, "headroom") and hasattr(sampler, "dry_run")
 

@@ -1,5 +1,6 @@
 """The Solver API's side of a conversation: solvers, a queue of problems, bills, and faults on demand."""
 
+import math
 import threading
 import time
 import uuid
@@ -48,6 +49,7 @@ class SimulatedService:
         self._withheld: set[str] = set()
         self._outage = (200, 0.0)
         self._change = threading.Condition()
+        self._turn = threading.Lock()
 
     def fail_next(self, *faults: Fate) -> None:
         """Give each coming submission a fate.
@@ -147,18 +149,26 @@ class SimulatedService:
         status = {"id": problem_id, "solver": job["solver"], "type": job["type"], "label": job.get("label")}
         status |= {"submitted_on": _now(), "status": _DELAYS.get(str(fate), "PENDING")}
         self.statuses[problem_id] = dict(status)
-        self._waiting[problem_id] = job | {"fate": fate}
+        due = math.inf if fate in _DELAYS else time.monotonic() + self.queue_seconds
+        self._waiting[problem_id] = job | {"fate": fate, "due": due}
         if fate == "lost answer":
             self._withheld.add(problem_id)
         if fate in _DELAYS:
             return status
         if self.queue_seconds:
-            timer = threading.Timer(self.queue_seconds, self._run, [problem_id])
+            timer = threading.Timer(self.queue_seconds, self._run_those_due, [due])
             timer.daemon = True
             timer.start()
         else:
-            self._run(problem_id)
+            self._run_those_due(due)
         return status
+
+    def _run_those_due(self, moment: float) -> None:
+        """One at a time and in the order that they came, as a device does, whichever thread gets here first."""
+        with self._turn:
+            for problem_id, job in list(self._waiting.items()):
+                if job["due"] <= moment:
+                    self._run(problem_id)
 
     def _run(self, problem_id: str) -> None:
         with self._change:

@@ -10,7 +10,7 @@ from bm_quantum.kernels.network import Network
 from bm_quantum.learning import defaults
 from bm_quantum.model.graph import Graph
 from bm_quantum.samplers.samplesets import Draws
-from bm_quantum.samplers.source import Source
+from bm_quantum.samplers.source import Order, Ordering, Source
 
 BUDGET_IS_SPENT = "the budget is spent"
 READS_IGNORE_THE_PROBLEM = "the device's reads do not depend on the problem"
@@ -57,11 +57,11 @@ class Supply:
     ) -> None:
         self._power = 2 if slows_down else 1
         self._labels, self._source = graph.labels, source
-        self._submissions, self._num_reads, self._span = submissions, num_reads, span
+        self.submissions, self._num_reads, self.span = submissions, num_reads, span
 
     def is_due(self, state: SupplyState) -> bool:
-        has_more = state.end_reason is None and state.submissions < self._submissions
-        return has_more and state.next_submission <= state.step < self._span
+        has_more = state.end_reason is None and state.submissions < self.submissions
+        return has_more and state.next_submission <= state.step < self.span
 
     def limits(self, network: Network, rng: np.random.Generator) -> tuple[float, float | None]:
         """The share of the network that fits the device's ranges, and the largest weight that does."""
@@ -86,10 +86,19 @@ class Supply:
             if not state.submissions:
                 raise
             return replace(state, end_reason=BUDGET_IS_SPENT), None, {"submissions_ended": BUDGET_IS_SPENT}
+        return self.received(replace(state, next_submission=state.step + self._pause(state)), draws)
+
+    def order(self, annealer: Ordering, network: Network, rng: np.random.Generator) -> Order:
+        """Ask for a batch without waiting for it. Its reads must then be `received`."""
+        bqm, seed = self._source.bqm(network, self._labels), int(rng.integers(2**31))
+        return annealer.order(bqm, self._num_reads, **{"seed": seed} | self._source.options)
+
+    def received(self, state: SupplyState, draws: Draws) -> tuple[SupplyState, Draws | None, dict[str, Any]]:
+        """As `submit`, once a batch has come."""
         notes = {"submissions": state.submissions + 1, "reads": draws.num_reads} | self._diagnostics(draws.info)
         is_faulty = _is_unrelated(notes) and not self._source.capabilities.is_control
         unrelated_batches = state.unrelated_batches + 1 if is_faulty else 0
-        state = SupplyState(state.step, state.submissions + 1, state.step + self._pause(state), unrelated_batches)
+        state = replace(state, submissions=state.submissions + 1, unrelated_batches=unrelated_batches)
         if unrelated_batches >= defaults.MOST_UNRELATED_BATCHES:
             state = replace(state, end_reason=READS_IGNORE_THE_PROBLEM)
             notes["submissions_ended"] = READS_IGNORE_THE_PROBLEM
@@ -98,9 +107,9 @@ class Supply:
     def _pause(self, state: SupplyState) -> int:
         """This batch's share of the steps that are left."""
         now, after, last = (
-            count**self._power for count in (state.submissions, state.submissions + 1, self._submissions)
+            count**self._power for count in (state.submissions, state.submissions + 1, self.submissions)
         )
-        return (self._span - state.step) * (after - now) // (last - now)
+        return (self.span - state.step) * (after - now) // (last - now)
 
     def _diagnostics(self, info: dict[str, Any]) -> dict[str, Any]:
         """Of the reads as the device gave them, before any local work."""
