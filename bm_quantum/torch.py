@@ -116,8 +116,7 @@ class BoltzmannPrior(torch.nn.Module):
 
     def energy(self, states: torch.Tensor) -> torch.Tensor:
         """E of rows over all the units. Values between 0 and 1 give the mean over independent bits."""
-        states = self._as_real(states)
-        return self._model.offset - (states * (self.biases + self._pulls(states) / 2)).sum(-1)
+        return self._energy(self._as_real(states), self._matrix())
 
     def loss(self, rows: torch.Tensor) -> torch.Tensor:
         """A scalar with the gradient of the rows' mean negative log-likelihood. Its value is their mean energy.
@@ -221,14 +220,15 @@ class BoltzmannPrior(torch.nn.Module):
 
     def _energies_with_likelihood_gradient(self, rows: torch.Tensor, free: ExternalPhase) -> torch.Tensor:
         """Each row's energy, with the gradient of −log p(row). That of log Z is the model's moments."""
-        states = self._with_hidden_units(rows)
-        energies = self.energy(states)
+        matrix = self._matrix()
+        states = self._with_hidden_units(rows, matrix)
+        energies = self._energy(states, matrix)
         if not torch.is_grad_enabled() or not (self.biases.requires_grad or self.weights.requires_grad):
             return energies
         moments = free.moments(self._network(), self._batch(rows))
         if moments is None:
             # The parameters wait for new reads, while the rows still get their gradient.
-            counterweight = -self.energy(states.detach())
+            counterweight = -self._energy(states.detach(), matrix)
         else:
             counterweight = (torch.cat([self.biases, self.weights]) * torch.as_tensor(moments).to(energies)).sum()
         return energies + (counterweight - counterweight.detach())
@@ -257,28 +257,40 @@ class BoltzmannPrior(torch.nn.Module):
         states = bits.pack(graph.widen(values[whole_blocks], 0))
         return Batch(states, None, np.tile(graph.is_hidden * ALL_LANES, (len(states), 1)))
 
-    def _pulls(self, states: torch.Tensor) -> torch.Tensor:
+    def _matrix(self) -> torch.Tensor | None:
+        """The symmetric matrix of weights, if it is dense enough to be the quicker way."""
+        if not self._is_dense:
+            return None
+        size = len(self.biases)
+        upper = self.weights.new_zeros(size * size).scatter(0, self._first * size + self._second, self.weights)
+        return upper.view(size, size) + upper.view(size, size).T
+
+    def _energy(self, states: torch.Tensor, matrix: torch.Tensor | None) -> torch.Tensor:
+        return self._model.offset - (states * self.biases.add(self._pulls(states, matrix), alpha=0.5)).sum(-1)
+
+    def _pulls(self, states: torch.Tensor, matrix: torch.Tensor | None) -> torch.Tensor:
         """Σ_j w_ij x_j for each unit i."""
-        size, ends = len(self.biases), (self._first, self._second)
-        if self._is_dense:
-            upper = self.weights.new_zeros(size, size).index_put(ends, self.weights)
+        if matrix is not None:
             # The gradient is a small difference of moments, which half precision would lose.
             with torch.autocast(states.device.type, enabled=False):
-                return states @ (upper + upper.T)
+                return states @ matrix
+        ends = self._first, self._second
         pulls = torch.zeros_like(states).index_add(-1, ends[0], states[..., ends[1]] * self.weights)
         return pulls.index_add(-1, ends[1], states[..., ends[0]] * self.weights)
 
-    def _with_hidden_units(self, rows: torch.Tensor) -> torch.Tensor:
+    def _with_hidden_units(self, rows: torch.Tensor, matrix: torch.Tensor | None) -> torch.Tensor:
         """Hidden units take their chances given the row or, if they are linked, a draw. They carry no gradient."""
         if not len(self._hidden):
             return rows
         states = rows.new_zeros(len(rows), len(self.biases)).index_copy(1, self._visible, rows)
         with torch.no_grad():
             if self._model.graph.hidden_units_are_linked:
-                values = torch.tensor(rough_draws(self.machine(), _rounded(rows), self._free.rng)).to(rows)
+                drawn = rough_draws(self.machine(), _rounded(rows), self._free.rng)
+                values = torch.tensor(drawn[:, self._model.graph.is_hidden]).to(rows)
             else:
-                values = torch.sigmoid(self.biases + self._pulls(states))
-        return states.index_copy(1, self._hidden, values[:, self._hidden])
+                pulls = self._pulls(states, matrix)
+                values = torch.sigmoid((self.biases + pulls).index_select(1, self._hidden))
+        return states.index_copy(1, self._hidden, values)
 
 
 def _unpacked(state: torch.Tensor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from bm_quantum.data.cells import USUAL_VALUES, meaning
 from bm_quantum.data.outline import ROWS_TO_INSPECT, drop_unnamed, find_outline, usual_width
 from bm_quantum.data.table import Factor, Table
 from bm_quantum.errors import InputError
+from bm_quantum.kernels.runtime import spread
 from bm_quantum.limits import MAX_TABLE_CELLS, check_limit
 
 # A comma comes late, because files that use the others may hold it as a decimal mark.
@@ -21,6 +22,8 @@ _SEPARATORS = "\t;,|"
 _DIGITS = re.compile(r"[0-9?]+")
 _MOST_DIGITS_OF_A_NUMBER = 4
 _BLOCK_BYTES = 2**24
+# A long file is parsed in pieces of about this size.
+_PIECE_BYTES, _WORK_OF_A_BYTE = 2**23, 8
 _NOT_UTF8 = 'The file is not UTF-8 text; save it as "CSV UTF-8".'
 
 
@@ -117,7 +120,7 @@ def _first_rows(content: bytes, separator: str) -> list[list[str]]:
     return [row for _, row in islice(_numbered_rows(content, separator), ROWS_TO_INSPECT)] or [[""]]
 
 
-def arrow_reader(*pieces: bytes) -> pa.BufferReader:
+def arrow_reader(*pieces: bytes | memoryview) -> pa.BufferReader:
     """A copy in Arrow's own memory. A thread of Arrow's that lets go of Python's bytes at exit aborts the process."""
     copy = pa.BufferOutputStream()
     for piece in pieces:
@@ -126,7 +129,26 @@ def arrow_reader(*pieces: bytes) -> pa.BufferReader:
 
 
 def parse_rows(content: bytes, separator: str, skipped_lines: int, width: int) -> pa.Table:
-    """Columns of text, each as a dictionary. They are parsed on this thread, so that none is busy at exit."""
+    """Columns of text, each as a dictionary. They are parsed on our own threads, so that none is busy at exit."""
+    pieces = _pieces_of_whole_lines(content)
+
+    def task(first: int, last: int) -> list[pa.Table]:
+        return [_parse_piece(pieces[k], separator, 0 if k else skipped_lines, width) for k in range(first, last)]
+
+    return pa.concat_tables(chain.from_iterable(spread(task, len(pieces), _WORK_OF_A_BYTE * _PIECE_BYTES)))
+
+
+def _pieces_of_whole_lines(content: bytes) -> list[memoryview]:
+    """No cut falls within quotes, and no piece is short."""
+    cuts = [0]
+    while cut := content.find(b"\n", cuts[-1] + _PIECE_BYTES, -_PIECE_BYTES) + 1:
+        if content.count(b'"', cuts[-1], cut) % 2:
+            break
+        cuts.append(cut)
+    return [memoryview(content)[start:stop] for start, stop in pairwise([*cuts, len(content)])]
+
+
+def _parse_piece(content: memoryview, separator: str, skipped_lines: int, width: int) -> pa.Table:
     names = [str(index) for index in range(width)]
     return pyarrow.csv.read_csv(
         arrow_reader(content, b"\n"),

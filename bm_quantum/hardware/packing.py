@@ -33,7 +33,10 @@ _LENGTH_THAT_DOUBLES_EFFORT = 8
 _STEPS_TO_PLACE_THE_FIRST, _STEPS_TO_PLACE_ANOTHER = 40_000, 4000
 _NEVER = 1e7
 _LINKS_TO_EMBED, _MOST_TEMPLATES, _FAILURES_IN_A_ROW = 12_000, 80, 12
-_SMALLEST_HARD_CLIQUE = 24
+# Past the second size, minorminer's chains for a graph with most of its links are far longer than a clique's.
+_SMALLEST_HARD_CLIQUE, _LARGEST_EASY_CLIQUE, _MOST_OF_THE_LINKS = 24, 48, 0.8
+# A search that fails takes this many times the effort of one that does not.
+_EFFORT_OF_A_FAILURE = 3
 
 
 class Template(NamedTuple):
@@ -65,6 +68,8 @@ def find_layout(device: Device, topology: Topology, labels: Sequence[Label]) -> 
         raise _too_large(device, topology)
     packer.stamp(first)
     longest, size = first.cost
+    if packer.prefers_cliques and first is packer.clique:
+        return packer.layout()
     failures = packer.effort = 0
     for _ in range(min(_MOST_TEMPLATES, _LINKS_TO_EMBED // (topology.num_links + 1))):
         patch_size = min(max(3 * size + 16, packer.room_needed), int(packer.free.sum()))
@@ -82,6 +87,7 @@ class _Packer:
         self.device, self.topology, self.effort = device, topology, 0
         self.free, self.rng = np.ones(len(device.qubits), bool), np.random.default_rng(0)
         self.copies: list[Template] = []
+        self.clique: Template | None = None
         self.room_needed = 0  # the patch that the first template took, if a smaller one had failed
         self.source = nx.empty_graph(topology.num_units)
         self.source.add_edges_from(zip(topology.first.tolist(), topology.second.tolist(), strict=True))
@@ -91,6 +97,11 @@ class _Packer:
         chains = [copy.units + number * self.topology.num_units for number, copy in enumerate(self.copies)]
         qubits = [copy.qubits for copy in self.copies]
         return Layout(self.device, self.topology, np.concatenate(qubits), np.concatenate(chains))
+
+    @property
+    def prefers_cliques(self) -> bool:
+        size = self.topology.num_units
+        return size > _LARGEST_EASY_CLIQUE and self.topology.num_links > _MOST_OF_THE_LINKS * size * (size - 1) / 2
 
     def can_search(self, patch_size: int, most_effort: float) -> bool:
         return self.effort + self.topology.num_links * patch_size <= most_effort
@@ -113,9 +124,12 @@ class _Packer:
             return template
 
         is_dense = size >= _SMALLEST_HARD_CLIQUE and self.topology.num_links > size * size / 5
-        tries = [self._clique()] if is_dense else []
+        self.clique = self._clique() if is_dense else None
+        tries = [self.clique]
         patch_size = min(4 * least + 32, everything)
-        for _ in range(0 if any(tries) and size > 48 else 3 + min(9, 1500 // (self.topology.num_links + 1))):
+        for _ in range(
+            0 if self.clique and size > _LARGEST_EASY_CLIQUE else 3 + min(9, 1500 // (self.topology.num_links + 1))
+        ):
             if self.can_search(patch_size, _EFFORT_TO_BETTER_IT if any(tries) else _EFFORT_TO_FIND_ONE):
                 tries.append(self._embed(grow_patch(self.device, self.free, [centre], patch_size)))
                 if tries[-1] is None:
@@ -128,7 +142,12 @@ class _Packer:
         patch = grow_patch(self.device, self.free, [int(self.rng.choice(room, p=crowding / crowding.sum()))], size)
         if len(patch) < self.topology.num_units:
             return None
-        return self._place(patch, _STEPS_TO_PLACE_ANOTHER) if chain_free else self._embed(patch)
+        if chain_free:
+            return self._place(patch, _STEPS_TO_PLACE_ANOTHER)
+        template = self._embed(patch)
+        if template is None:
+            self.effort += (_EFFORT_OF_A_FAILURE - 1) * self.topology.num_links * len(patch)
+        return template
 
     def stamp(self, template: Template) -> int:
         """Place the template and its shifts wherever they fit, and return how many did."""

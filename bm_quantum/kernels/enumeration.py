@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from bm_quantum.kernels.lanes import lowest_bits_as_power_of_two
-from bm_quantum.kernels.runtime import inlined, kernel
+from bm_quantum.kernels.runtime import inlined, kernel, subroutine
 
 _SAFE_EXPONENT = 300.0
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
@@ -121,7 +121,7 @@ def exp_of_negative(x: float) -> float:
     return series * lowest_bits_as_power_of_two(rounded)
 
 
-@kernel
+@subroutine
 def _scale(values: np.ndarray, factor: float) -> None:
     for index in range(len(values)):
         values[index] *= factor
@@ -137,7 +137,7 @@ def fill_sums(sums: np.ndarray, start: float, terms: np.ndarray, num_bits: int) 
             upper[state] = sums[state] + term
 
 
-@kernel
+@subroutine
 def _fold(values: np.ndarray, num_bits: int) -> None:
     """Leave the total in values[0], and in values[1 << bit] the total of the states with that bit set."""
     for bit in range(num_bits - 1, -1, -1):
@@ -150,7 +150,7 @@ def _fold(values: np.ndarray, num_bits: int) -> None:
                 upper[state] += rest[state]
 
 
-@kernel
+@subroutine
 def _exponentiate(log_weights: np.ndarray, folded: np.ndarray, num_bits: int) -> float:
     """Turn log weights into weights whose largest is 1, fold a copy, and return the log of that unit."""
     for state in range(len(folded)):
@@ -166,7 +166,7 @@ def _exponentiate(log_weights: np.ndarray, folded: np.ndarray, num_bits: int) ->
     return peak
 
 
-@kernel
+@subroutine
 def _add_summed_units(
     log_weights: np.ndarray,
     product: np.ndarray,
@@ -200,7 +200,7 @@ def _add_summed_units(
             log_weights[state] += math.log(product[state])
 
 
-@kernel
+@subroutine
 def _add_pairs(moments: np.ndarray, folded: np.ndarray, share: float, high: int, low: int) -> None:
     for bit in range(low):
         moments[bit] += share * folded[1 << bit]
@@ -209,7 +209,7 @@ def _add_pairs(moments: np.ndarray, folded: np.ndarray, share: float, high: int,
     moments[-1] += share * folded[0]
 
 
-@kernel
+@subroutine
 def _draw(weights: np.ndarray, first_state: int, draws: np.ndarray) -> None:
     for state in range(1, len(weights)):
         weights[state] += weights[state - 1]

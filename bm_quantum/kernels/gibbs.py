@@ -102,10 +102,9 @@ def rounded(coefficients: np.ndarray) -> np.ndarray:
 
 
 def linear_sums(coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Σ coefficient · bit, for each row of `coefficients` and each chain; exact if they are `rounded`."""
-    prescaled = np.multiply(coefficients, SINGLE_PRESCALE, dtype=np.float32, order="C")
-    result = np.zeros((len(coefficients), len(states) * LANES))
-    spread(lambda a, b: _linear_sums(prescaled[a:b], states, result[a:b]), len(coefficients), states.size)
+    """Σ coefficient · bit, for each column of float32 `coefficients` and each chain; exact if they are `rounded`."""
+    result = np.zeros((coefficients.shape[1], len(states) * LANES))
+    spread(lambda a, b: _linear_sums(coefficients, states, a, b, result), len(states), coefficients.size)
     return result
 
 
@@ -267,17 +266,20 @@ def _energies(
 
 
 @kernel
-def _linear_sums(prescaled: np.ndarray, states: np.ndarray, result: np.ndarray) -> None:
+def _linear_sums(coefficients: np.ndarray, states: np.ndarray, start: int, stop: int, result: np.ndarray) -> None:
     part = np.empty(LANES, np.float32)
-    for row in range(len(prescaled)):
-        for block in range(len(states)):
-            for first in range(0, states.shape[1], _TERMS_OF_AN_EXACT_SUM):
+    for first in range(0, states.shape[1], _TERMS_OF_AN_EXACT_SUM):
+        units = range(np.uint64(first), np.uint64(min(first + _TERMS_OF_AN_EXACT_SUM, states.shape[1])))
+        for column in range(len(result)):
+            for block in range(start, stop):
                 total = lanes.splat(np.float32(0))
-                for unit in range(first, min(first + _TERMS_OF_AN_EXACT_SUM, states.shape[1])):
-                    total = lanes.add_where(total, prescaled[row, unit], states[block, unit])
+                for unit in units:
+                    prescaled = np.float32(SINGLE_PRESCALE) * coefficients[unit, column]
+                    total = lanes.add_where(total, prescaled, states[block, unit])
                 lanes.store(part, 0, lanes.unscaled(total))
+                sums = result[column, block * LANES :]
                 for chain in range(LANES):
-                    result[row, block * LANES + chain] += part[chain]
+                    sums[chain] += part[chain]
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from bm_quantum.kernels import lanes
 from bm_quantum.kernels.lanes import LANES, SINGLE_PRESCALE
-from bm_quantum.kernels.runtime import kernel, spread
+from bm_quantum.kernels.runtime import kernel, spread, subroutine
 
 # Chains that have forgotten fail the test of their units about this often.
 _FALSE_ALARMS = 0.003
@@ -53,7 +53,7 @@ def _test_groups(before: np.ndarray, after: np.ndarray, result: np.ndarray) -> N
         result[group] = not has_trend and largest <= _MOST_OVERLAP_OF_A_CHAIN * deviation
 
 
-@kernel
+@subroutine
 def _largest_surprise(before: np.ndarray, after: np.ndarray, means: np.ndarray) -> float:
     """The most that a unit's pairs of values favour a table of their own over two draws at its mean, in nats."""
     size, largest = len(before) * LANES, 0.0
@@ -71,12 +71,12 @@ def _largest_surprise(before: np.ndarray, after: np.ndarray, means: np.ndarray) 
     return largest
 
 
-@kernel
+@subroutine
 def _log_ratio(count: int, expected: float) -> float:
     return count * math.log(count / expected) if count else 0.0
 
 
-@kernel
+@subroutine
 def _fill_overlaps(
     before: np.ndarray, after: np.ndarray, means: np.ndarray, with_another: bool, overlaps: np.ndarray
 ) -> None:

@@ -32,9 +32,19 @@ _this_thread = threading.local()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk for later runs."""
+    return _compiled(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """As `kernel`, for a function that only kernels call. Its way in from Python would take as long to compile."""
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
     if numba.config.DISABLE_JIT:
         return _refuse_to_interpret
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(error_model="numpy", fastmath={"contract"}, **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each run compiles
         compiled._cache = _KernelCache(function)
     return compiled

@@ -13,7 +13,7 @@ import numpy as np
 
 from bm_quantum.kernels import groups, lanes
 from bm_quantum.kernels.lanes import ALL_LANES, LANES, NO_LANES
-from bm_quantum.kernels.runtime import borrowed, inlined, kernel, spread
+from bm_quantum.kernels.runtime import borrowed, inlined, kernel, spread, subroutine
 
 FIRST_UNIT, FIRST_SHARED, LAST_SHARED = range(3)
 SQUARE = LANES * LANES
@@ -152,7 +152,7 @@ def forget_tile(scratch: np.ndarray) -> None:
     scratch[0] = -1
 
 
-@kernel
+@subroutine
 def load_tile(
     tile: np.ndarray, shared: np.ndarray, shared_weights: np.ndarray, state: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -174,7 +174,7 @@ def load_tile(
     scratch[0] = tile[FIRST_UNIT]
 
 
-@kernel
+@subroutine
 def add_pair_sums(
     pair_rows: np.ndarray, activities: np.ndarray, state: np.ndarray, others: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -191,7 +191,7 @@ def add_pair_sums(
     _add_selected_rows(pair_rows.ravel(), selectors, by_chain)
 
 
-@kernel
+@subroutine
 def _add_selected_rows(totals: np.ndarray, selectors: np.ndarray, rows: np.ndarray) -> None:
     """To row r of `totals`, add row k of `rows` for each set bit k of `selectors[r]`. Rows are 64 long."""
     totals, selectors, rows = borrowed((totals, selectors, rows))

@@ -172,6 +172,9 @@ def choose_recipe(
     may_be_exact = source.capabilities.is_exact or (source.capabilities.may_be_exact and not _sets_chains(settings))
     is_small = enumeration_of(model.network).work <= defaults.WORK_OF_AN_EXACT_FINISH
     can_be_solved = bool(has_exact_moments and may_be_exact and is_small)
+    if can_be_solved and _needs_few_steps(recipe, settings):
+        step_work = defaults.WORK_AROUND_A_STEP + _work_of_exact_moments(model)
+        recipe = replace(recipe, method=Method.EXACT, num_chains=0, sweeps=0, step_work=step_work)
     recipe = _with_length(recipe, model, rows.size, settings, is_designed=is_designed, can_be_solved=can_be_solved)
     reach = defaults.REACH_WITH_READS if recipe.method is Method.READS else defaults.reach(recipe.steps)
     return replace(
@@ -198,7 +201,7 @@ def choose_method(
         clamped_sweeps += defaults.SWEEPS_PER_VISIT_TO_A_ROW
     work = defaults.WORK_AROUND_A_STEP + (bits.count_blocks(batch_size) * clamped_sweeps + 2) * topology.sweep_work
     if method is Method.EXACT:
-        return Recipe(method, batch_size=batch_size, step_work=work + 4 * require_exact_method(model.network).work)
+        return Recipe(method, batch_size=batch_size, step_work=work + _work_of_exact_moments(model))
     if method in (Method.READS, Method.NONE):
         return Recipe(method, batch_size=batch_size, step_work=work)
 
@@ -213,6 +216,17 @@ def choose_method(
     passes = sweeps * sweep_cost + 2 + (2 * defaults.RUNGS if method is Method.TEMPERED else 0)
     work += bits.count_blocks(check_reads(chains, topology.num_units)) * passes * topology.sweep_work
     return Recipe(method, batch_size=batch_size, num_chains=chains, sweeps=sweeps, step_work=work)
+
+
+def _work_of_exact_moments(model: BoltzmannMachine) -> float:
+    return 4 * require_exact_method(model.network).work
+
+
+def _needs_few_steps(recipe: Recipe, settings: Settings) -> bool:
+    """Whether steps have only to lead up to an exact finish, so that a few exact ones are quicker than chains."""
+    is_tuned = recipe.penalty in (Penalty.HELD_OUT, Penalty.VALIDATION)
+    has_the_length = settings.steps in (None, defaults.STEPS_BEFORE_AN_EXACT_FINISH)
+    return recipe.method is Method.CHAINS and recipe.generative == 1 and has_the_length and not is_tuned
 
 
 def _method(model: BoltzmannMachine, source: Source, settings: Settings) -> Method:

@@ -43,9 +43,8 @@ def exact_method(
 
     The choice rests on the links alone. A caller that needs no moments of links may first drop those of no weight.
     """
-    planning = _WORK_OF_PLANNING + _WORK_OF_PLANNING_FOR_A_LINK * network.topology.num_links
     best = _for_the_whole(network, most_work, only_log_z)
-    if min(best.work, most_work) > 4 * planning and len(parts := independent_parts(network)) > 1:
+    if min(best.work, most_work) > 4 * _work_of_planning(network) and len(parts := independent_parts(network)) > 1:
         by_parts = _ByParts(parts, min(best.work, most_work), only_log_z)
         best = min(best, by_parts, key=lambda method: method.work)
     return best if best.work <= most_work else None
@@ -74,10 +73,14 @@ class ExactSampler(LocalSampler):
         return Draws(states, num_reads, {"method": method.name, **precision_of(states, num_reads)})
 
 
+def _work_of_planning(network: Network) -> float:
+    return _WORK_OF_PLANNING + _WORK_OF_PLANNING_FOR_A_LINK * network.topology.num_links
+
+
 def _for_the_whole(network: Network, most_work: float, only_log_z: bool) -> ExactMethod:
     enumeration = enumeration_of(network)
     most_work = min(enumeration.work, most_work)
-    if most_work <= _WORK_OF_PLANNING or len(network.topology.groups):
+    if most_work <= _work_of_planning(network) or len(network.topology.groups):
         return enumeration
     elimination = Elimination(network, most_work, keeps_tables=not only_log_z)
     return elimination if elimination.work < enumeration.work else enumeration

@@ -28,7 +28,7 @@ class Mixture(NamedTuple):
 
     def log_joints(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each chain's largest log q(component, x), and every component's shortfall from it as (components, chains)."""
-        joints = gibbs.linear_sums(self.biases.T, states)
+        joints = gibbs.linear_sums(self.biases, states)
         joints -= self.log_norms[:, None]
         nearest = joints.max(axis=0)
         return nearest, np.subtract(joints, nearest, out=np.empty(joints.shape, np.float32))

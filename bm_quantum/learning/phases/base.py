@@ -33,7 +33,8 @@ class Batch(NamedTuple):
     def completed(self, network: Network, rng: np.random.Generator) -> np.ndarray:
         """The states, with a fresh draw of their free bits."""
         states = self.states.copy()
-        gibbs.sweep(network, states, rng, free=self.free)
+        if self.free.any():
+            gibbs.sweep(network, states, rng, free=self.free)
         return states
 
 
