@@ -24,6 +24,7 @@ READERS = {
     "checkpoint_v2.npz": read_run,
     "model_v3.npz": bmq.BoltzmannMachine.load,
     "checkpoint_v3.npz": read_run,
+    "checkpoint_v4.npz": read_run,
     "model_v4.npz": bmq.BoltzmannMachine.load,
     "ising.json": bmq.read_model,
     "model.bqm": bmq.read_model,
@@ -96,6 +97,15 @@ def test_a_paid_run_resumes_with_its_spending(tmp_path):
     assert (result.info["submissions"], result.info["steps"]) == (planned, 100 * planned)
     assert result.info["qpu_seconds"] == pytest.approx(spent + annealer.qpu.billed)
     assert result.info["log_likelihood"] > old["best_score"] + 0.2
+
+
+def test_a_run_whose_ordered_batches_never_came_orders_them_again(tmp_path):
+    shutil.copy(STORED / "checkpoint_v4.npz", tmp_path / "checkpoint.npz")
+    run = {"steps": 200, "submissions": 8, "num_chains": 32, "seed": 0, "folder": tmp_path, "resume": True}
+    annealer = bmq.Annealer(bmq.SimulatedQPU(size=2))
+    result = bmq.fit(bmq.BoltzmannMachine.restricted(9, 4), bars_and_stripes(3), annealer, **run)
+    assert (result.info["submissions"], result.info["steps"]) == (8, 200)
+    assert len(bmq.load_reads(tmp_path)) == 8
 
 
 def test_a_run_that_was_searching_resumes(tmp_path):
