@@ -17,6 +17,11 @@ SUITES = {
     "ais": "training:ais",
     "latency": "latency:latency",
     "features": "features:features",
+    "zephyr": "waits:zephyr",
+    "growth": "waits:growth",
+    "worth": "worth:worth",
+    "in-flight": "loopback:in_flight",
+    "wide": "learning:wide",
     "scale": "scale:scale",
     "real-jobs": "simulator:real_jobs",
     "simulator-speed": "simulator:speed",
@@ -33,7 +38,6 @@ SUITES = {
     "zeros-and-ones": "hard_cases:zeros_and_ones",
     "loopback": "loopback:loopback",
     "digits": "hard_cases:digits",
-    "tracking": "hard_cases:tracking",
     "random-problems": "random_problems:random_problems",
     "partition": "learning:partition",
     "hard-models": "inference:hard_models",
@@ -72,7 +76,7 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("OPENBLAS_")]:
         del os.environ[name]  # before NumPy loads, so that the peers have as many cores as we do
     if "NUMBA_NUM_THREADS" in os.environ:
-        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"]
+        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"]
     for suite in options.suites or SUITES:
         lines: list[str] = []
         for row in pkgutil.resolve_name(f"benchmarks.{SUITES[suite]}")(options.data.resolve()):

@@ -27,13 +27,14 @@ _LONGEST_LAG = 4096
 
 def survey(folder: Path) -> Iterator[Row]:
     data = bmq.read_data(folder / "surveys" / "chile.csv", bins=5)
-    for sampler in ("gibbs", "tempering", "neal", "simulated-qpu"):
+    samplers = {f"`{name}`": name for name in ("gibbs", "tempering", "neal", "simulated-qpu")}
+    for name, sampler in (samplers | {"Its twin": bmq.Annealer(bmq.SimulatedQPU()).twin()}).items():
         result, seconds = timed(bmq.fit, Machine.fully_connected(list(data)), data, sampler, seed=0)
         reads = bmq.sample(result.model, num_reads=200_000, seed=0)
         drawn = bmq.read_data(reads, model=result.model)  # refuses an impossible row
         shares, pairs = (_misfits(data, drawn, size) for size in (1, 2))
         yield {
-            "Trained on": f"`{sampler}`",
+            "Trained on": name,
             "Log-likelihood": f"{result.info['log_likelihood']:.3f}",
             "Shares: typical, worst": f"{np.sqrt(np.mean(shares**2)):.2f}, {shares.max():.2f}",
             "Pairs: typical, worst": f"{np.sqrt(np.mean(pairs**2)):.2f}, {pairs.max():.2f}",

@@ -53,6 +53,15 @@ def small_digits(folder: Path) -> list[np.ndarray]:
     return sets
 
 
+def breast_cancer() -> Splits:
+    """scikit-learn's copy of the Wisconsin measurements, each cut at its median."""
+    from sklearn.datasets import load_breast_cancer
+
+    values = load_breast_cancer().data
+    rows = (values > np.median(values, axis=0)).astype(np.int8)
+    return Splits(*np.split(np.random.default_rng(0).permutation(rows), [369, 469]))
+
+
 def retina(folder: Path) -> np.ndarray:
     """Spikes, shaped (repeats, bins, cells)."""
     return scipy.io.loadmat(folder / "neural" / "retina.mat")["bint"].swapaxes(1, 2).astype(np.int8)

@@ -8,34 +8,64 @@ import networkx as nx
 import numpy as np
 
 import bm_quantum as bmq
-from benchmarks.timing import Row, best_seconds, duration
+from benchmarks.timing import SEEDS, Row, duration, timed, with_spread
 from bm_quantum.research.families import spin_glass
 
+Jobs = dict[str, Callable[[], object]]
 
-def _jobs(size: int, scratch: str) -> dict[str, Callable[[], object]]:
-    rng, bqm = np.random.default_rng(0), spin_glass(nx.barabasi_albert_graph(size, 5, 0))
-    model = bmq.BoltzmannMachine.from_bqm(bqm)
-    samples = bmq.sample(model, num_reads=1001, seed=0)
-    rows, clamp = samples.record.sample, dict.fromkeys(range(0, size, 3), 1)
-    cues = np.where(rng.random(rows.shape) < 0.2, np.nan, rows)
-    bmq.write_model(model, f"{scratch}/{size}.npz")
-    Path(spec := f"{scratch}/{size}.toml").write_text(f'seeds = 4\nmodels = ["{size}.npz"]\nsamplers = ["gibbs"]')
-    return {
-        "`sample`, 1,001 reads in equilibrium": lambda: bmq.sample(model, num_reads=1001, seed=0),
-        "with a third of the units clamped": lambda: bmq.sample(model, num_reads=1001, clamp=clamp, seed=0),
-        "by `tempering`": lambda: bmq.sample(model, "tempering", num_reads=1001, seed=0),
-        "`complete`, 1,001 rows, a fifth missing": lambda: bmq.complete(model, cues, seed=0),
-        "`log_likelihood`, 1,001 rows": lambda: bmq.log_likelihood(model, rows, seed=0),
+
+def _inference(model: bmq.BoltzmannMachine, seed: int) -> tuple[Jobs, np.ndarray]:
+    """The calls, and draws from the model."""
+    samples = bmq.sample(model, num_reads=1001, seed=seed)
+    rows, clamp = samples.record.sample, dict.fromkeys(range(0, len(model.labels), 3), 1)
+    cues = np.where(np.random.default_rng(seed).random(rows.shape) < 0.2, np.nan, rows)
+    jobs = {
+        "`sample`, 1,001 reads in equilibrium": lambda: bmq.sample(model, num_reads=1001, seed=seed),
+        "with a third of the units clamped": lambda: bmq.sample(model, num_reads=1001, clamp=clamp, seed=seed),
+        "by `tempering`": lambda: bmq.sample(model, "tempering", num_reads=1001, seed=seed),
+        "`complete`, 1,001 rows, a fifth missing": lambda: bmq.complete(model, cues, seed=seed),
+        "`classify`, the same rows": lambda: bmq.classify(model, cues, [7], seed=seed),
+        "`log_likelihood`, 1,001 rows": lambda: bmq.log_likelihood(model, rows, seed=seed),
         "`audit`, 1,001 reads": lambda: bmq.audit(model, samples),
-        "`fit`, 1,000 steps": lambda: bmq.fit(model, rows, steps=1000, seed=0),
-        "with checkpoints": lambda: bmq.fit(model, rows, steps=1000, seed=0, folder=tempfile.mkdtemp(dir=scratch)),
-        "`run_experiment`, 4 audits and a report": lambda: bmq.run_experiment(spec, tempfile.mkdtemp(dir=scratch)),
     }
+    return jobs, rows
+
+
+def _learning(model: bmq.BoltzmannMachine, rows: np.ndarray, seed: int, scratch: str) -> Jobs:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    bmq.write_model(model, folder / "model.npz")
+    (folder / "spec.toml").write_text('seeds = 4\nmodels = ["model.npz"]\nsamplers = ["gibbs"]')
+    blank, run = model.with_parameters(0 * model.parameters), {"steps": 1000, "seed": seed}
+    return {
+        "`fit`, 1,000 steps, with checkpoints": lambda: bmq.fit(blank, rows, **run, folder=folder / "run"),
+        "for a target": lambda: bmq.fit(blank, rows, **run, targets=[7]),
+        'with `l1="auto"`': lambda: bmq.fit(blank, rows, l1="auto", seed=seed),
+        "`run_experiment`, 4 audits and a report": lambda: bmq.run_experiment(folder / "spec.toml", folder / "out"),
+    }
+
+
+def _seconds(size: int, strength: float, seed: int, scratch: str | None) -> dict[str, float]:
+    model = bmq.BoltzmannMachine.from_bqm(spin_glass(nx.barabasi_albert_graph(size, 5, seed), seed, strength))
+    jobs, rows = _inference(model, seed)
+    jobs |= _learning(model, rows, seed, scratch) if scratch else {}
+    return {name: timed(job)[1] for name, job in jobs.items()}
 
 
 def features(_: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
-        small, large = _jobs(13, scratch), _jobs(1003, scratch)
-        for name in small:
-            times = best_seconds(small[name], repeats=2), best_seconds(large[name], repeats=1)
-            yield {"On a scale-free graph": name, "13 units": duration(times[0]), "1,003 units": duration(times[1])}
+        _seconds(60, 1.0, 9, scratch)
+        cases = {
+            "13 units": (13, 1.0, scratch),
+            "1,003 units that mix": (1003, 0.5, scratch),
+            "A glass of 1,003": (1003, 1.0, None),
+        }
+        times = {
+            case: [_seconds(size, strength, seed, folder) for seed in SEEDS]
+            for case, (size, strength, folder) in cases.items()
+        }
+    for name in times["13 units"][0]:
+        cells = {
+            case: with_spread([run[name] for run in runs], duration) if name in runs[0] else "–"
+            for case, runs in times.items()
+        }
+        yield {"On a scale-free graph": name, **cells}

@@ -8,17 +8,16 @@ from scipy.special import logsumexp, softmax
 
 import bm_quantum as bmq
 from benchmarks import datasets, reference
-from benchmarks.timing import Row, duration, timed
+from benchmarks.timing import SEEDS, Row, duration, timed
 
 Machine = bmq.BoltzmannMachine
-_SEEDS = range(3)
 _NOISE = 0.05
 
 
 def clusters(_: Path) -> Iterator[Row]:
-    for seed in _SEEDS:
+    for seed in SEEDS:
         yield _clusters(800, 2, 100, seed)
-    for seed in _SEEDS:
+    for seed in SEEDS:
         yield _clusters(400, 5, 256, seed)
 
 
@@ -27,7 +26,7 @@ def zeros_and_ones(folder: Path) -> Iterator[Row]:
     rows, is_one = (images[labels < 2] > 127).reshape(-1, 784).astype(np.int8), labels[labels < 2] == 1
     groups = [rows[~is_one], rows[is_one]]
     centres = np.array([group.mean(axis=0) for group in groups])
-    for seed in _SEEDS:
+    for seed in SEEDS:
         result, seconds = timed(bmq.fit, Machine.restricted(784, 128), rows, seed=seed)
         log_masses = reference.mode_log_masses(result.model, groups, temperatures=3000)
         reads = bmq.sample(result.model, seed=seed).record.sample[:, :784]
@@ -44,16 +43,17 @@ def zeros_and_ones(folder: Path) -> Iterator[Row]:
 def digits(folder: Path) -> Iterator[Row]:
     train, test = datasets.small_digits(folder)
     samplers = {
-        "`gibbs`": (None, None),
-        "`simulated-qpu`": ("fitted", 16),
-        "`simulated-qpu`, `refine_sweeps=0`": ("fitted", 0),
-        "The ideal device": ("thermal", 16),
-        "The ideal device, `refine_sweeps=0`": ("thermal", 0),
+        "`gibbs`": lambda _: "gibbs",
+        "`simulated-qpu`": lambda seed: _annealer("fitted", seed),
+        "Its twin": lambda seed: _annealer("fitted", seed).twin(),
+        "`simulated-qpu`, `refine_sweeps=0`": lambda seed: _annealer("fitted", seed, refine_sweeps=0),
+        "The ideal device, `refine_sweeps=0`": lambda seed: _annealer("thermal", seed, refine_sweeps=0),
+        "Their twin": lambda seed: _annealer("fitted", seed, refine_sweeps=0).twin(),
     }
-    for name, (mode, sweeps) in samplers.items():
+    for name, build in samplers.items():
         figures = []
-        for seed in _SEEDS:
-            sampler = bmq.Annealer(bmq.SimulatedQPU(mode=mode, seed=seed), refine_sweeps=sweeps) if mode else "gibbs"
+        for seed in SEEDS:
+            sampler = build(seed)
             result = bmq.fit(Machine.restricted(74, 16), train, sampler, seed=seed)
             guesses = bmq.classify(result.model, test, range(64, 74)).argmax(axis=1)
             accuracy = np.mean(guesses == test[:, 64:].argmax(axis=1))
@@ -67,19 +67,8 @@ def digits(folder: Path) -> Iterator[Row]:
         }
 
 
-def tracking(folder: Path) -> Iterator[Row]:
-    train, valid, _ = datasets.splits(folder, "MNIST")
-    for seed in _SEEDS:
-        result, seconds = timed(bmq.fit, Machine.restricted(784, 500), train, validation=valid, seed=seed)
-        (log_z,) = reference.mode_log_masses(result.model, [train], temperatures=2500)
-        yield {
-            "Seed": f"{seed}",
-            "Steps": f"{result.info['steps']:,}",
-            "Tracked log Z": f"{_tracked_log_z(result, train):.2f} ± {result.info['log_likelihood_stderr']:.2f}",
-            "Reference": f"{log_z:.2f}",
-            "Validation NLL": f"{-result.info['validation_log_likelihood']:.1f}",
-            "Training": duration(seconds),
-        }
+def _annealer(mode: str, seed: int, **options: int) -> bmq.Annealer:
+    return bmq.Annealer(bmq.SimulatedQPU(mode=mode, seed=seed), **options)
 
 
 def _clusters(size: int, count: int, hidden: int, seed: int) -> Row:

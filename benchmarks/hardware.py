@@ -1,24 +1,33 @@
 """Fidelity and QPU time on simulated devices with recorded graphs and timing, and audits of recorded reads."""
 
+import functools
 import itertools
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import dimod
 import networkx as nx
 import numpy as np
-from dwave.system import EmbeddingComposite, LazyFixedEmbeddingComposite
+from dwave.system import ParallelEmbeddingComposite
 
 import bm_quantum as bmq
 from benchmarks import real_jobs
-from benchmarks.timing import Row
+from benchmarks.timing import SEEDS, Row, with_spread
+from bm_quantum.hardware.layout import embeddings_of
+from bm_quantum.hardware.programming import chain_strength
 from bm_quantum.research.families import bars_and_stripes, spin_glass
 
 Machine = bmq.BoltzmannMachine
 _DEVICES = {"Advantage2": "solver_Advantage2_system1.5.json.gz", "Advantage": "solver_Advantage_system4.1.json.gz"}
 _GLASS = spin_glass(nx.complete_graph(9), strength=1.5)
 _COLUMNS = ("Spin glass: total variation above perfect", "Court: nats from the optimum", "Bars and stripes: NLL")
+# The plugin's batches, and the rows in each.
+_SUBMISSIONS, _ROWS_OF_A_SUBMISSION = 60, 1000
+
+# For each task, its figure and its QPU seconds.
+Outcomes = Iterator[tuple[float, float]]
 
 
 class _Tasks:
@@ -29,8 +38,8 @@ class _Tasks:
         self.optimum = bmq.log_likelihood(best, self.court).value
         self.training = [(Machine.fully_connected(9), self.court, 0.5), (Machine.restricted(16, 16), self.bars, 1.0)]
 
-    def device(self, name: str, mode: str = "fitted", beta: float | None = None) -> bmq.SimulatedQPU:
-        return bmq.SimulatedQPU(self.folder / "hardware" / _DEVICES[name], beta=beta, mode=mode)
+    def device(self, name: str, mode: str, seed: int, beta: float | None = None) -> bmq.SimulatedQPU:
+        return bmq.SimulatedQPU(self.folder / "hardware" / _DEVICES[name], beta=beta, mode=mode, seed=seed)
 
     def shortfall(self, model: Machine, data: np.ndarray) -> float:
         return (self.optimum if data is self.court else 0) - bmq.log_likelihood(model, data).value
@@ -41,67 +50,90 @@ def _excess(samples: dimod.SampleSet) -> float:
     return found.total_variation - found.perfect_total_variation
 
 
-def _cell(value: float, qpu: bmq.SimulatedQPU) -> str:
-    return f"{value:.4f}; {qpu.billed:.2f} s" if value < 1 else f"{value:.3f}; {qpu.billed:.2f} s"
+def _cells(run: Callable[[int], Outcomes]) -> Row:
+    by_task = np.transpose([list(run(seed)) for seed in SEEDS], (1, 2, 0))
+    cells = (f"{with_spread(figures, '{:.3f}')}; {np.median(seconds):.2f} s" for figures, seconds in by_task)
+    return dict(zip(_COLUMNS, cells, strict=True))
 
 
-def _ours(tasks: _Tasks, name: str, mode: str, beta: float | None = None) -> Iterator[str]:
-    annealer = bmq.Annealer(tasks.device(name, mode, beta), refine_sweeps=0)
-    yield _cell(_excess(annealer.sample(_GLASS, num_reads=100_000, seed=0)), annealer.qpu)
+def _ours(tasks: _Tasks, build: Callable[[int, float], bmq.Annealer], seed: int) -> Outcomes:
+    """`build` takes a seed and a budget."""
+    annealer = build(seed, 10.0)
+    yield _excess(annealer.sample(_GLASS, num_reads=100_000, seed=seed)), annealer.spent
     for shape, data, budget in tasks.training:
-        annealer = bmq.Annealer(tasks.device(name, mode, beta), refine_sweeps=0, budget=budget)
-        yield _cell(tasks.shortfall(bmq.fit(shape, data, annealer, seed=0).model, data), annealer.qpu)
+        annealer = build(seed, budget)
+        yield tasks.shortfall(bmq.fit(shape, data, annealer, seed=seed).model, data), annealer.spent
 
 
-def _ocean(tasks: _Tasks, mode: str, *, is_told: bool) -> Iterator[str]:
+def _tiled(qpu: bmq.SimulatedQPU, bqm: dimod.BinaryQuadraticModel) -> tuple[ParallelEmbeddingComposite, dict]:
+    """Ocean's composite on our own layout, and its options, with our strength of chains."""
+    layout = bmq.Annealer(qpu).layout(bqm)
+    embeddings = embeddings_of(list(bqm.variables), layout.labels, layout.lengths)
+    source = nx.Graph(list(bqm.quadratic))
+    options = {"auto_scale": False, "chain_strength": chain_strength(layout, None)}
+    return ParallelEmbeddingComposite(qpu, embeddings=embeddings, source=source), options
+
+
+def _ocean(tasks: _Tasks, mode: str, seed: int) -> Outcomes:
     from dwave.plugins.torch.samplers.dimod_sampler import DimodSampler
 
     from benchmarks import peers
 
     # Ocean is given, at no cost, the β that `Annealer` finds for the glass.
-    beta = bmq.Annealer(tasks.device("Advantage2", mode)).sample(_GLASS, num_reads=100_000, seed=0).info["device_beta"]
-    qpu, told = tasks.device("Advantage2", mode), {"auto_scale": False, "chain_strength": 1.0} if is_told else {}
-    jobs = [EmbeddingComposite(qpu).sample(_GLASS / beta, num_reads=5000, **told) for _ in range(20)]
-    yield _cell(_excess(dimod.concatenate(jobs)), qpu)
+    annealer = bmq.Annealer(tasks.device("Advantage2", mode, seed), refine_sweeps=0)
+    beta = annealer.sample(_GLASS, num_reads=100_000, seed=seed).info["device_beta"]
+    tiled, options = _tiled(qpu := tasks.device("Advantage2", mode, seed), _GLASS)
+    reads = tiled.sample(_GLASS / beta, num_reads=math.ceil(100_000 / tiled.num_embeddings), **options)
+    yield _excess(reads), qpu.billed
     for shape, data, _ in tasks.training:
-        if not is_told:
-            yield "–"
-            continue
-        embedded = LazyFixedEmbeddingComposite(qpu := tasks.device("Advantage2", mode))
+        tiled, options = _tiled(qpu := tasks.device("Advantage2", mode, seed), shape.to_bqm())
+        options |= {"num_reads": math.ceil(_ROWS_OF_A_SUBMISSION / tiled.num_embeddings), "answer_mode": "raw"}
 
-        def build(machine: object, embedded: object = embedded) -> object:
-            return DimodSampler(machine, embedded, 1 / beta, (-4, 4), (-1, 1), told | {"num_reads": 200})
+        def build(machine: object, tiled: object = tiled, options: dict = options) -> object:
+            return DimodSampler(machine, tiled, 1 / beta, (-4, 4), (-1, 1), options)
 
-        updates = itertools.islice(peers.plugin(shape, data, 0.03, build_sampler=build), 300)
-        yield _cell(
-            min(tasks.shortfall(current(), data) for step, current in enumerate(updates) if step % 10 == 9), qpu
-        )
+        # The optimiser asks for the rate once as it is built.
+        rates = iter(np.linspace(0.15, 0, _SUBMISSIONS + 1))
+        updates = itertools.islice(peers.plugin(shape, data, rates.__next__, seed, build_sampler=build), _SUBMISSIONS)
+        best = min(tasks.shortfall(current(), data) for step, current in enumerate(updates) if step % 5 == 4)
+        yield best, qpu.billed
 
 
 def hardware(folder: Path) -> Iterator[Row]:
     tasks = _Tasks(folder)
-    runs = [("`Annealer`", name, "Fitted", _ours(tasks, name, "fitted")) for name in _DEVICES]
-    runs.append(("Ocean's defaults", "Advantage2", "Fitted", _ocean(tasks, "fitted", is_told=False)))
-    runs.append(("Ocean and the plugin, told β", "Advantage2", "Fitted", _ocean(tasks, "fitted", is_told=True)))
-    for name, beta in itertools.product(_DEVICES, (3, 7, 12)):
-        runs.append(("`Annealer`", name, f"Ideal, β = {beta}", _ours(tasks, name, "thermal", beta)))
-    runs.append(("Ocean and the plugin, told β", "Advantage2", "Ideal", _ocean(tasks, "thermal", is_told=True)))
-    for tool, name, device, cells in runs:
-        yield {"Tool": tool, "Graph": name, "Device": device, **dict(zip(_COLUMNS, cells, strict=True))}
+
+    def raw(name: str, mode: str, beta: float | None = None, *, is_twin: bool = False) -> Row:
+        def build(seed: int, budget: float) -> bmq.Annealer:
+            annealer = bmq.Annealer(tasks.device(name, mode, seed, beta), refine_sweeps=0, budget=budget)
+            return annealer.twin() if is_twin else annealer
+
+        return _cells(functools.partial(_ours, tasks, build))
+
+    def ocean(mode: str) -> Row:
+        return _cells(functools.partial(_ocean, tasks, mode))
+
+    yield {"Tool": "`Annealer`", "Device": "Advantage2, fitted", **raw("Advantage2", "fitted")}
+    yield {"Tool": "Its twin", "Device": "Coin flips", **raw("Advantage2", "fitted", is_twin=True)}
+    yield {"Tool": "Ocean, told β", "Device": "Advantage2, fitted", **ocean("fitted")}
+    yield {"Tool": "`Annealer`", "Device": "Advantage, fitted", **raw("Advantage", "fitted")}
+    for beta in (3, 12):
+        yield {"Tool": "`Annealer`", "Device": f"Advantage2, ideal at β = {beta}", **raw("Advantage2", "thermal", beta)}
+    yield {"Tool": "`Annealer`", "Device": "Advantage2, ideal", **raw("Advantage2", "thermal")}
+    yield {"Tool": "Ocean, told β", "Device": "Advantage2, ideal", **ocean("thermal")}
 
 
 def freeze_out(folder: Path) -> Iterator[Row]:
     tasks = _Tasks(folder)
-    for mode in ("fitted", "thermal", "path-integral", "rotor"):
-        samples = bmq.Annealer(tasks.device("Advantage2", mode)).sample(_GLASS, num_reads=100_000, seed=0)
-        raw = samples.info["fit"]
+    for mode in ("fitted", "path-integral", "twin"):
+
+        def build(seed: int, budget: float, mode: str = mode) -> bmq.Annealer:
+            qpu = tasks.device("Advantage2", "fitted" if mode == "twin" else mode, seed)
+            annealer = bmq.Annealer(qpu, budget=5 * budget)
+            return annealer.twin() if mode == "twin" else annealer
+
+        raw = build(0, 10.0).sample(_GLASS, num_reads=20_000, seed=0).info["fit"]
         error = f"{raw['moment_error']:.3f} (chance: {raw['moment_noise']:.3f})"
-        row = {"Mode": mode, "Raw reads' moment error": error, "`fit` passed": f"{raw['passed']}"}
-        row[_COLUMNS[0]] = f"{_excess(samples):.4f}"
-        for column, (shape, data, budget) in zip(_COLUMNS[1:], tasks.training, strict=True):
-            annealer = bmq.Annealer(tasks.device("Advantage2", mode), budget=5 * budget)
-            row[column] = _cell(tasks.shortfall(bmq.fit(shape, data, annealer, seed=0).model, data), annealer.qpu)
-        yield row
+        yield {"Mode": mode, "Raw reads' moment error": error, **_cells(functools.partial(_ours, tasks, build))}
 
 
 def recorded_reads(folder: Path) -> Iterator[Row]:

@@ -93,6 +93,7 @@ def mode_weights(_: Path) -> Iterator[Row]:
             annealer = bmq.Annealer(bmq.SimulatedQPU(size=4, seed=number, **flaws))
             swept = bmq.sample(case.model, annealer, seed=0, bridge=False)
             samples = bmq.sample(case.model, annealer, seed=0)
+            control = bmq.sample(case.model, annealer.twin(), seed=0)
             info = samples.info
             needs = [info[f"sweeps_from_{start}"] for start in ("reads", "coin_flips")]
             reads, coin_flips = (f"over {info['most_sweeps']}" if need is None else f"{need}" for need in needs)
@@ -101,6 +102,7 @@ def mode_weights(_: Path) -> Iterator[Row]:
                 "Model": family,
                 "Largest error, after 16 sweeps": f"{_largest_error(case, swept.record.sample):.3f}",
                 "By default": f"{_largest_error(case, samples.record.sample):.3f}",
+                "Its twin": f"{_largest_error(case, control.record.sample):.3f}",
                 "`moment_error`": f"{info['moment_error']:.3f}",
                 "Sweeps from reads": reads,
                 "From coin flips": coin_flips,

@@ -48,8 +48,11 @@ def _commands(folder: Path, scratch: str) -> Iterator[Row]:
     yield _row("`bm-quantum train` on nltcs, with its report", best_seconds(run, *train))
     yield _row(
         "`bm-quantum sample`, a million reads to CSV",
-        best_seconds(run, "sample", f"{scratch}/run/model.npz", "--reads", 10**6),
+        best_seconds(run, "sample", f"{scratch}/run/model.npz", "--reads", 10**6, repeats=2),
     )
+    for command in ("evaluate", "complete"):
+        seconds = best_seconds(run, command, f"{scratch}/run/model.npz", train[1], repeats=2)
+        yield _row(f"`bm-quantum {command}` on nltcs", seconds)
 
 
 def _hardware(folder: Path, scratch: str) -> Iterator[Row]:
@@ -57,7 +60,12 @@ def _hardware(folder: Path, scratch: str) -> Iterator[Row]:
     bqm, device_seconds = spin_glass(nx.complete_graph(9)), []
     with mock.patch.dict(os.environ, BM_QUANTUM_CACHE=scratch):
         yield _row("A new layout of 9 units", timed(bmq.Annealer(qpu).layout, bqm)[1])
-        yield _row("A new layout of 64 units", timed(bmq.Annealer(qpu).layout, spin_glass(nx.complete_graph(64)))[1])
+        yield _row(
+            "A new layout of 64 units, all linked",
+            timed(bmq.Annealer(qpu).layout, spin_glass(nx.complete_graph(64)))[1],
+        )
+        restricted = spin_glass(nx.complete_bipartite_graph(32, 32))
+        yield _row("A new layout of 32×32 units", timed(bmq.Annealer(qpu).layout, restricted)[1])
         yield _row("A cached layout", timed((annealer := bmq.Annealer(qpu)).layout, bqm)[1])
         real_sample, reads = qpu.sample, 100 * annealer.layout(bqm).copies
 
@@ -88,8 +96,8 @@ def _interfaces(folder: Path) -> Iterator[Row]:
     from bm_quantum.torch import BoltzmannPrior
 
     train, estimator = datasets.splits(folder, "adult").train, BoltzmannEstimator(64, n_iter=4, random_state=0)
-    plain = best_seconds(bmq.fit, Machine.restricted(123, 64), train, steps=2000, seed=0)
-    yield _row("`BoltzmannEstimator.fit` on adult", best_seconds(estimator.fit, train), "`fit`", plain)
+    plain = best_seconds(bmq.fit, Machine.restricted(123, 64), train, steps=2000, seed=0, repeats=2)
+    yield _row("`BoltzmannEstimator.fit` on adult", best_seconds(estimator.fit, train, repeats=2), "`fit`", plain)
     model = estimator.model_
     yield _row(
         "`transform`",
@@ -99,7 +107,7 @@ def _interfaces(folder: Path) -> Iterator[Row]:
     )
     prior, batch = BoltzmannPrior(model, seed=0), torch.tensor(train[:256]).float()
     ours = best_seconds(lambda: [prior.loss(batch).backward() for _ in range(500)]) / 500
-    plain = best_seconds(bmq.fit, model, train, steps=2000, l2=0, seed=0) / 2000
+    plain = best_seconds(bmq.fit, model, train, steps=2000, l2=0, seed=0, repeats=2) / 2000
     yield _row("`BoltzmannPrior.loss` and its gradient", ours, "a step of `fit`", plain)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import bm_quantum as bmq
 from benchmarks import datasets
-from benchmarks.timing import Row, duration, timed
+from benchmarks.timing import SEEDS, Row, duration, timed
 from examples.encoders import codes, completion_rates, encoder
 
 Machine = bmq.BoltzmannMachine
@@ -20,26 +20,38 @@ _PUBLISHED = [
     ("MNIST", 20, 150.11),
 ]
 _NADE = {"adult": 13.19, "mushrooms": 9.81, "connect4": 11.99}
-_LONG_RUN_STEPS = 50_000
+_LONG_RUN_STEPS = 60_000
 
 
 def _nll(estimate: bmq.Estimate) -> str:
     return f"{-estimate.value:.3f}" + ("" if estimate.exact else f" ± {estimate.stderr:.2f}")
 
 
-def _restricted_row(folder: Path, name: str, hidden: int, published: float, **options: int) -> Row:
+def _restricted_row(folder: Path, name: str, hidden: int, published: float, seed: int = 0, **options: int) -> Row:
     train, valid, test = datasets.splits(folder, name)
     result, seconds = timed(
-        bmq.fit, Machine.restricted(train.shape[1], hidden), train, validation=valid, seed=0, **options
+        bmq.fit, Machine.restricted(train.shape[1], hidden), train, validation=valid, seed=seed, **options
     )
-    score = bmq.log_likelihood(result.model, test, seed=0, effort=0.5)
+    score = bmq.log_likelihood(result.model, test, seed=0, tolerance=0.1, effort=0.5)
+    run = {"Data": name, "Hidden units": f"{hidden}", "Seed": f"{seed}", "Steps": f"{result.info['steps']:,}"}
     figures = {"Published NLL": f"{published}", "Test NLL": _nll(score), "Training": duration(seconds)}
-    return {"Data": name, "Hidden units": f"{hidden}", "Steps": f"{result.info['steps']:,}", **figures}
+    if not score.exact:
+        # Any row's score gives log Z back.
+        log_mass = bmq.log_likelihood(result.model, valid, log_z=bmq.Estimate(0.0, 0.0, True)).value
+        test_log_mass = bmq.log_likelihood(result.model, test, log_z=bmq.Estimate(0.0, 0.0, True)).value
+        tracked, careful = log_mass - result.info["validation_log_likelihood"], test_log_mass - score.value
+        figures["Tracked log Z is off by"] = f"{tracked - careful:+.2f}"
+    return run | figures
 
 
 def learning(folder: Path) -> Iterator[Row]:
     for case in _PUBLISHED:
         yield _restricted_row(folder, *case)
+
+
+def wide(folder: Path) -> Iterator[Row]:
+    for seed in SEEDS:
+        yield _restricted_row(folder, "MNIST", 500, 86.34, seed)
 
 
 def long_run(folder: Path) -> Iterator[Row]:

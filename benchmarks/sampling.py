@@ -10,21 +10,26 @@ from dwave.samplers import SimulatedAnnealingSampler, TreeDecompositionSampler
 
 import bm_quantum as bmq
 from benchmarks.thrml_chains import ThrmlChains
-from benchmarks.timing import Row, best_seconds, duration
+from benchmarks.timing import SEEDS, Row, best_seconds, duration, with_spread
 from bm_quantum.kernels.runtime import one_thread
 from bm_quantum.research.families import family_graph, spin_glass
 
 _SWEEPS = 1000
 
 
-def _rate(run: Callable[[int], object], reads: int, units: int, sweeps: int = _SWEEPS, repeats: int = 2) -> float:
+def _rate(run: Callable[[int], object], reads: int, units: int, sweeps: int = _SWEEPS, repeats: int = 1) -> float:
     """Unit updates per microsecond."""
     return reads * units * sweeps / best_seconds(run, reads, repeats=repeats) / 1e6
 
 
-def _neal(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
+def _ours(bqm: dimod.BinaryQuadraticModel, reads: int, seed: int) -> float:
+    sample = bmq.GibbsSampler().sample
+    return _rate(lambda count: sample(bqm, num_reads=count, num_sweeps=_SWEEPS, seed=seed), reads, len(bqm))
+
+
+def _neal(bqm: dimod.BinaryQuadraticModel, reads: int, seed: int) -> float:
     """At the quicker of its two kinds of update."""
-    options = {"num_sweeps": _SWEEPS, "beta_schedule_type": "custom", "seed": 0}
+    options = {"num_sweeps": _SWEEPS, "beta_schedule_type": "custom", "seed": seed}
     options = options | {"beta_schedule": np.minimum(1, np.arange(1, _SWEEPS + 1) / 500)}
 
     def rate(kind: str) -> float:
@@ -34,15 +39,16 @@ def _neal(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
     return max(rate("Gibbs"), rate("Metropolis"))
 
 
-def _thrml(bqm: dimod.BinaryQuadraticModel, _: int) -> float:
+def _thrml(bqm: dimod.BinaryQuadraticModel, *_: int) -> float:
     """Compiled beforehand, at the better of two numbers of chains."""
     chains = ThrmlChains(bqm, 100)
-    return max(_rate(lambda reads: chains.run(chains.starts(reads)), reads, len(bqm), 100) for reads in (32, 128))
+    return max(_rate(lambda reads: chains.run(chains.starts(reads)), reads, len(bqm), 100, 2) for reads in (32, 128))
 
 
-def _torch_blocks(bqm: dimod.BinaryQuadraticModel, reads: int) -> float:
+def _torch_blocks(bqm: dimod.BinaryQuadraticModel, reads: int, seed: int) -> float:
     import torch
 
+    torch.manual_seed(seed)
     model = bmq.BoltzmannMachine.from_bqm(bqm)
     weights = torch.tensor(model.weights[:784, 784:].toarray(), dtype=torch.float32)
     down, (visible_biases, hidden_biases) = weights.T.contiguous(), torch.tensor(model.biases).float().split(784)
@@ -60,24 +66,30 @@ def sampling(_: Path) -> Iterator[Row]:
     cases = [
         ("Pegasus P16", family_graph("pegasus", 16), 512, [("neal", _neal, 8), ("thrml", _thrml, 0)]),
         ("Zephyr Z12", family_graph("zephyr", 12), 512, [("neal", _neal, 8)]),
-        ("Complete, 16", nx.complete_graph(16), 65_536, [("neal", _neal, 2000)]),
+        ("Complete, 21", nx.complete_graph(21), 65_536, [("neal", _neal, 1000)]),
         ("Complete, 256", nx.complete_graph(256), 2048, [("neal", _neal, 50)]),
         ("RBM 784×500", nx.complete_bipartite_graph(784, 500), 256, [("block Gibbs in PyTorch", _torch_blocks, 256)]),
         ("Scale-free, 3001; 1000 reads", nx.barabasi_albert_graph(3001, 4, 0), 1000, [("neal", _neal, 15)]),
     ]
     for name, graph, reads, peers in cases:
-        bqm = spin_glass(graph)
-
-        def ours(reads: int, bqm: dimod.BinaryQuadraticModel = bqm) -> object:
-            return bmq.GibbsSampler().sample(bqm, num_reads=reads, num_sweeps=_SWEEPS, seed=0)
-
-        both = _rate(ours, reads, len(bqm), repeats=3)
-        with one_thread():
-            one = _rate(ours, reads // 2, len(bqm))
-        for peer, measure, peer_reads in peers:
-            theirs = measure(bqm, peer_reads)
-            rates = {"Ours, per µs": f"{both:.0f}", "Peer": peer, "Peer's": f"{theirs:.1f}"}
-            yield {"Graph": name, **rates, "Ratio": f"{both / theirs:.1f}×", "On one thread": f"{one / theirs:.1f}×"}
+        both, one, theirs = [], [], {peer: [] for peer, _, _ in peers}
+        for seed in SEEDS:
+            bqm = spin_glass(graph, seed)
+            _ours(bqm, 64, seed)
+            both.append(_ours(bqm, reads, seed))
+            with one_thread():
+                one.append(_ours(bqm, reads // 2, seed))
+            for peer, measure, peer_reads in peers:
+                theirs[peer].append(measure(bqm, peer_reads, seed))
+        for peer, rates in theirs.items():
+            yield {
+                "Graph": name,
+                "Ours, per µs": f"{np.median(both):.0f}",
+                "Peer": peer,
+                "Peer's": f"{np.median(rates):.1f}",
+                "Ratio": with_spread(np.divide(both, rates), "{:.1f}×"),
+                "Ours on one core": with_spread(np.divide(one, rates), "{:.1f}×"),
+            }
 
 
 def enumeration(_: Path) -> Iterator[Row]:
