@@ -14,7 +14,7 @@ from bm_quantum.hardware import service
 _FIRST_NOTICE, _BETWEEN_NOTICES = 10.0, 60.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 # A pause can make an answer late by this share of the time that it took anyway.
-_SHARE_OF_THE_WAIT = 0.25
+_SHARE_OF_THE_WAIT = 0.5
 _GLANCE = 0.002
 _WAIT_FOR_AN_ID = 5.0
 
@@ -46,7 +46,7 @@ class Waiter:
                     note_id(problem_id)
                 if has_ended:
                     break
-                if only_accepted and (problem_id or not hasattr(sampleset, "wait_id")):
+                if only_accepted and (problem_id or _has_no_ids(sampleset)):
                     return sampleset
                 self._pace_ocean(waited)
                 time.sleep(_GLANCE)
@@ -89,6 +89,13 @@ class Waiter:
 
 def _pause(waited: float) -> float:
     return min(max(_SHARE_OF_THE_WAIT * waited, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+
+
+def _has_no_ids(sampleset: Any) -> bool:
+    """Whether it comes from a sampler that names no jobs. One that has yet to name this job times out."""
+    with suppress(TimeoutError):
+        return not hasattr(sampleset, "wait_id") or sampleset.wait_id(timeout=0) is None
+    return False
 
 
 def _id_within(sampleset: Any, seconds: float) -> str | None:

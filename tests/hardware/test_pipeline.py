@@ -55,7 +55,7 @@ def test_six_jobs_wait_in_the_queue_while_training_goes_on(server):
         seen_at_release.append(steps_seen[-1])
         server.release()
 
-    server.fail_next(None, *["stuck"] * 6)
+    server.fail_next(None, None, *["stuck"] * 6)
     threading.Thread(target=release_when_full, daemon=True).start()
     try:
         annealer = bmq.Annealer(timeout=30)
@@ -68,7 +68,7 @@ def test_six_jobs_wait_in_the_queue_while_training_goes_on(server):
 
 
 def test_the_order_of_arrival_changes_nothing():
-    shuffling = Shuffling([0.0, 0.9, 0.0, 0.3, 0.0, 0.0, 0.1])
+    shuffling = Shuffling([0.0, 0.0, 0.9, 0.3, 0.0, 0.0, 0.1])
     prompt, late = (bmq.fit(SHAPE, DATA, bmq.Annealer(qpu), **RUN) for qpu in (small_qpu(), shuffling))
     assert shuffling.arrivals != sorted(shuffling.arrivals)
     np.testing.assert_array_equal(prompt.model.parameters, late.model.parameters)

@@ -85,6 +85,5 @@ def test_reads_alone_are_all_that_drives_learning_with_no_refinement():
     with pytest.warns(bmq.QualityWarning):
         misled = bmq.fit(Machine.fully_connected(6), SMALL, Mirrored(), seed=0)
     best = bmq.fit(Machine.fully_connected(6), SMALL, seed=0)
-    assert (
-        misled.info["independent_log_likelihood"] <= misled.info["log_likelihood"] < best.info["log_likelihood"] - 0.05
-    )
+    assert misled.info["independent_log_likelihood"] <= misled.info["log_likelihood"] < best.info["log_likelihood"]
+    assert misled.history[-1]["log_likelihood"] < best.info["log_likelihood"] - 0.1

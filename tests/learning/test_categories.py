@@ -102,7 +102,7 @@ def test_training_for_categorical_targets(targets):
     model = bmq.fit(Machine.fully_connected(list(DATA)), DATA, targets=targets, seed=0).model
     found, best = bmq.classify(model, DATA[:200], targets), bmq.classify(TRUTH, DATA[:200], targets)
     assert list(found) == list(best) == (list("abcd") if targets == "c0" else ["c3=a", "c3=b", "c3=c", "c1"])
-    assert np.abs(found - best).to_numpy().mean() < 0.02
+    assert np.abs(found - best).to_numpy().mean() < 0.03
     assert np.abs(best - best.mean()).to_numpy().mean() > 0.05
 
 

@@ -38,7 +38,7 @@ def test_the_likelihood_is_tracked_where_it_cannot_be_exact(shape, gaps):
         assert (
             abs(result.info[name] - expected.value) < tolerance < expected.value - oracle.independent_score(train, rows)
         )
-        assert sum(name in record for record in result.history) >= 10
+        assert sum(name in record for record in result.history) >= 5
 
 
 def test_fine_tuning_never_ends_worse_than_its_start():

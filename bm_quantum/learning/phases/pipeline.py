@@ -91,7 +91,8 @@ class PipelinedChains:
 
     def _is_in_doubt(self, supply: SupplyState) -> bool:
         """Whether the device may be ignoring the problem, so that its batches had better come one at a time."""
-        return bool(self._orders) and (supply.unrelated_batches > 0 or not self._orders[-1].is_trusted)
+        is_proven = supply.submissions > 0 and supply.unrelated_batches == 0
+        return bool(self._orders) and not (is_proven and self._orders[-1].is_trusted)
 
     def _is_order_due(self, supply: SupplyState) -> bool:
         number = supply.submissions + self._num_ordered
