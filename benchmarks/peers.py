@@ -12,6 +12,9 @@ import torch
 
 import bm_quantum as bmq
 
+# rbms asks for TorchScript, which PyTorch has dropped, so its functions run as they are written.
+torch.jit.script = lambda function: function
+
 Rate = Callable[[], float]
 Updates = Iterator[Callable[[], bmq.BoltzmannMachine]]
 

@@ -114,17 +114,18 @@ def _pegasus_course() -> Course:
     truth = Machine.from_ising([0] * len(shape.labels), dict(zip(shape.links, couplings, strict=True)))
     draws = bmq.sample(truth, num_reads=30_000, seed=0).record.sample
     data = datasets.Splits(*np.split(draws, [20_000, 25_000]))
-    return Course("Pegasus P3, 128 units", shape, data, 5, {"plugin": (0.003, 0.01)})
+    return Course("Pegasus P3, 128 units", shape, data, 5, {"plugin": (0.01, 0.03)})
 
 
 def _courses(folder: Path) -> Iterator[Course]:
     bars = datasets.Splits(*[bars_and_stripes()] * 3)
-    yield Course("Bars and stripes, 16+16", Machine.restricted(16, 16), bars, 6, {"plugin on neal": (0.03, 0.1)})
+    yield Course("Bars and stripes, 16+16", Machine.restricted(16, 16), bars, 6, {"plugin on neal": (0.03, 0.06)})
     nltcs = datasets.splits(folder, "nltcs")
     yield Course("nltcs, fully connected", Machine.fully_connected(16), nltcs, 4, {"plugin": (0.01, 0.03)})
     yield _pegasus_course()
-    rates = {"BernoulliRBM": (0.03, 0.1), "rbms": (0.1, 0.4)}
+    rates = {"BernoulliRBM": (0.1, 0.3), "rbms": (1.0, 2.5)}
     yield Course("Breast cancer †, 12 hidden", Machine.restricted(30, 12), datasets.breast_cancer(), 3, rates)
+    rates = {"BernoulliRBM": (0.3, 0.6), "rbms": (2.5, 6.0)}
     for name, hidden, seconds in [("adult", 23, 5), ("MNIST", 20, 12)]:
         data = datasets.splits(folder, name)
         shape = Machine.restricted(data.train.shape[1], hidden)

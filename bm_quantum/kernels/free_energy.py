@@ -26,6 +26,7 @@ class FreeEnergy:
         joins_kept_units = ~summed[topology.first] & ~summed[topology.second]
         is_linked = topology.sum_at_units(joins_kept_units) > 0
         self._roles = np.select([summed, is_linked], [_SUMMED, _LINKED], _LONE).astype(np.int8)
+        self._sums_any = bool(summed.any())
 
     @classmethod
     def of_rows(cls, topology: Topology, is_hidden: np.ndarray) -> FreeEnergy:
@@ -33,7 +34,7 @@ class FreeEnergy:
         return cls(topology, unlinked_units(topology, is_hidden))
 
     def __call__(self, network: Network, states: np.ndarray) -> np.ndarray:
-        return _evaluate(network, states, self._roles)
+        return _evaluate(network, states, self._roles) if self._sums_any else rough_energies(network, states)
 
 
 def rough_energies(network: Network, states: np.ndarray) -> np.ndarray:
