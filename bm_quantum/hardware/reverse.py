@@ -33,6 +33,9 @@ class ReverseRequest(Request):
     def calibrated_parameters(self) -> dict[str, Any]:
         return {name: value for name, value in self.parameters.items() if name not in _OF_A_REVERSE_ANNEAL}
 
+    def send(self, rng: np.random.Generator) -> None:
+        """Nothing goes ahead, since each job's starts follow from the jobs before it."""
+
     def rows(self, rng: np.random.Generator, *, exactly: bool) -> tuple[np.ndarray, int]:
         """Row k is from start k, counting round and round, unless some start has too few."""
         rows, is_intact = self._all_rows()

@@ -64,7 +64,6 @@ class _Format:
 
 _SINGLE = _Format(types.float32, ir.FloatType(), _I32, 23, 127, 8, 2.0**56)
 _DOUBLE = _Format(types.float64, ir.DoubleType(), _I64, 52, 1023, 4, 2.0**900)
-CHAIN_OF_LANE = np.array(_SINGLE.chain_of_lane)
 SINGLE_PRESCALE, DOUBLE_PRESCALE = _SINGLE.prescale, _DOUBLE.prescale
 
 

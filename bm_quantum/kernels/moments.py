@@ -44,7 +44,7 @@ class MomentCounter:
         """The links that are counted one by one, under their owners, and the runs of units that threads take."""
         topology, tiles = self._topology, self._topology.tiling.tiles
         heads, owned = np.arange(topology.num_units), topology.listed_under(self._owners)
-        counts, by_table = np.diff(owned.starts).astype(np.int64), np.zeros(topology.num_units, bool)
+        counts, by_tile = np.diff(owned.starts).astype(np.int64), np.zeros(topology.num_units, bool)
         kept = np.ones(len(owned.links), bool)
         for head in np.unique(tiles[tiles[:, LAST_SHARED] > 0, FIRST_UNIT]) if is_tiled else ():
             members = np.flatnonzero((tiles[:, FIRST_UNIT] == head) & (tiles[:, LAST_SHARED] > 0))
@@ -53,10 +53,10 @@ class MomentCounter:
             heads[members] = head
             shared = int(tiles[head, LAST_SHARED] - tiles[head, FIRST_SHARED])
             if self.smoothed[members].all() and outside.sum() == len(members) * shared:
-                by_table[members], kept[slots] = True, ~outside
+                by_tile[members], kept[slots] = True, ~outside
         work, bounds = np.cumsum(counts + 4), np.append(np.unique(heads), topology.num_units)
         cuts = np.searchsorted(work, np.linspace(0, work[-1] if len(work) else 0, 33), side="right")
-        counting = (*owned.without(~kept), topology.tiling.links, self.smoothed, by_table)
+        counting = (*owned.without(~kept), topology.tiling.links, self.smoothed, by_tile)
         return counting, bounds, np.searchsorted(bounds, cuts)
 
     def __call__(
@@ -107,7 +107,7 @@ def _add_moments(
     links: np.ndarray,
     shared_links: np.ndarray,
     smoothed: np.ndarray,
-    by_table: np.ndarray,
+    by_tile: np.ndarray,
     states: np.ndarray,
     free: np.ndarray,
     shares: np.ndarray,
@@ -134,8 +134,8 @@ def _add_moments(
                 for slot in range(owned_starts[unit], owned_starts[unit + 1]):
                     link_totals[links[slot]] += _count_both_on(states, unit, others[slot])
             continue
-        begin = np.int64(tiles[first, FIRST_SHARED]) if by_table[first] else 0
-        end = np.int64(tiles[first, LAST_SHARED]) if by_table[first] else 0
+        begin = np.int64(tiles[first, FIRST_SHARED]) if by_tile[first] else 0
+        end = np.int64(tiles[first, LAST_SHARED]) if by_tile[first] else 0
         pair_rows, pair_links = np.zeros((end - begin, LANES), np.float32), shared_links[begin:end]
         for block in range(len(states)):
             state, slot = states[block], 0
@@ -147,14 +147,14 @@ def _add_moments(
                     activity = lanes.choose(free[block, unit] if len(free) else ALL_LANES, chance, activity)
                 if len(shares):
                     activity = lanes.multiply_add(activity, lanes.load(shares, block * LANES), 0.0)
-                if by_table[first]:
+                if by_tile[first]:
                     lanes.store_row(activities, LANES * (unit - first), activity)
                 activity = lanes.summable(activity)
                 lanes.sum_where(sums, PARTIAL_SUMS * (unit - first), activity, ALL_LANES)
                 for _ in range(owned_starts[unit], owned_starts[unit + 1]):
                     lanes.sum_where(sums, PARTIAL_SUMS * (LANES + slot), activity, state[own_others[slot]])
                     slot += 1
-            if by_table[first]:
+            if by_tile[first]:
                 add_pair_sums(pair_rows, activities, state, shared[begin:end], scratch)
         for slot in range(len(own_links)):
             link_totals[own_links[slot]] += lanes.collect(sums, PARTIAL_SUMS * (LANES + slot))

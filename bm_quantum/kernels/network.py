@@ -12,7 +12,7 @@ from bm_quantum.kernels.tiles import NO_TILING, NO_WEIGHTS, Tiling, find_tiling,
 
 # Up to this size, float32 holds a unit's field to about 1e-4.
 _LARGEST_PLAIN_FIELD = 2.0**11
-_WORK_OF_A_DRAW = 16
+WORK_OF_A_DRAW = 16
 
 
 class Adjacency(NamedTuple):
@@ -53,7 +53,7 @@ class Topology:
         self.first = np.array(first, np.uint32)
         self.second = np.array(second, np.uint32)
         self.num_links = len(self.first)
-        self.sweep_work = 2 * self.num_links + _WORK_OF_A_DRAW * num_units + 1
+        self.sweep_work = 2 * self.num_links + WORK_OF_A_DRAW * num_units + 1
 
     @cached_property
     def adjacency(self) -> Adjacency:

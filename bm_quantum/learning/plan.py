@@ -235,7 +235,7 @@ def free_phase(graph: Graph, source: Source, recipe: Recipe, *, is_open_ended: b
         share = 1.0 if is_open_ended else defaults.SHARE_OF_STEPS_WITH_SUBMISSIONS
         seeds = supply(max(recipe.submissions, int(share * recipe.steps)))
         # Where a run may end at any step, batches that were ordered ahead would be paid for and never used.
-        if source.sampler is source.meter and source.capabilities.takes_orders and not is_open_ended:
+        if source.takes_orders and not is_open_ended:
             return PipelinedChains(chains, seeds, source.sampler)
         return SeededChains(chains, seeds)
     return chains

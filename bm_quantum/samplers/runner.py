@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bm_quantum.kernels.lanes import LANES
-from bm_quantum.kernels.network import Network
+from bm_quantum.kernels.network import WORK_OF_A_DRAW, Network
 from bm_quantum.progress import Progress
 from bm_quantum.samplers.bridge import SWEEPS_PER_TEMPERATURE, cross
 from bm_quantum.samplers.modes import Modes
@@ -66,4 +66,7 @@ class Runner:
 
 def sweep_time(network: Network) -> float:
     """Roughly the nanoseconds of one block's sweep. Dense layers go three times as fast as their links suggest."""
-    return network.topology.sweep_work * (0.7 if len(network.field_terms.tiles) else 2.0)
+    terms = network.field_terms
+    if not len(terms.tiles):
+        return 2.0 * network.topology.sweep_work
+    return 0.7 * (len(terms.shared_weights) + len(terms.neighbours)) + 2.0 * WORK_OF_A_DRAW * network.num_units

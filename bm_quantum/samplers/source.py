@@ -149,6 +149,11 @@ class Source:
             return self.sampler.capabilities
         return self.meter.capabilities if self.meter else Capabilities()
 
+    @property
+    def takes_orders(self) -> bool:
+        """An order has no bridge, and would go round any composite."""
+        return self.sampler is self.meter and self.capabilities.takes_orders and not self.options.get("bridge")
+
     def bqm(self, network: Network, labels: Sequence[Label]) -> dimod.BinaryQuadraticModel:
         return to_bqm(network, labels, placement=self.placement)
 

@@ -125,3 +125,10 @@ def test_a_run_too_short_to_order_ahead_takes_in_every_batch():
         result = bmq.fit(start, DATA, annealer, steps=steps, submissions=4, seed=0, carry=True)
         assert result.info["submissions"] == 4
         assert result.info["qpu_seconds"] == pytest.approx(annealer.qpu.billed)
+
+
+def test_training_by_reverse_anneals_gives_every_job_its_starts(tmp_path):
+    reverse = {"initial_states": np.ones((1, 7)), "anneal_schedule": [(0, 1), (5, 0.5), (10, 1)]}
+    annealer = bmq.Annealer(bmq.SimulatedQPU(size=2))
+    bmq.fit(SHAPE, DATA, annealer, sampler_options=reverse, folder=tmp_path, **RUN | {"submissions": 4})
+    assert [job.info["initial_states"][0] for job in bmq.load_reads(tmp_path)] == [[1] * 7] * 4
