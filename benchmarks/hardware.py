@@ -10,6 +10,7 @@ from pathlib import Path
 import dimod
 import networkx as nx
 import numpy as np
+from dwave.embedding import EmbeddedStructure
 from dwave.system import ParallelEmbeddingComposite
 
 import bm_quantum as bmq
@@ -22,7 +23,7 @@ from bm_quantum.research.families import bars_and_stripes, spin_glass
 Machine = bmq.BoltzmannMachine
 _DEVICES = {"Advantage2": "solver_Advantage2_system1.5.json.gz", "Advantage": "solver_Advantage_system4.1.json.gz"}
 _GLASS = spin_glass(nx.complete_graph(9), strength=1.5)
-_COLUMNS = ("Spin glass: total variation above perfect", "Court: nats from the optimum", "Bars and stripes: NLL")
+_COLUMNS = ("Spin glass: total variation", "Court: nats from the optimum", "Bars and stripes: NLL")
 # The plugin's batches, and the rows in each.
 _SUBMISSIONS, _ROWS_OF_A_SUBMISSION = 60, 1000
 
@@ -45,9 +46,8 @@ class _Tasks:
         return (self.optimum if data is self.court else 0) - bmq.log_likelihood(model, data).value
 
 
-def _excess(samples: dimod.SampleSet) -> float:
-    found = bmq.audit(_GLASS, samples)
-    return found.total_variation - found.perfect_total_variation
+def _total_variation(samples: dimod.SampleSet) -> float:
+    return bmq.audit(_GLASS, samples).total_variation
 
 
 def _cells(run: Callable[[int], Outcomes]) -> Row:
@@ -56,10 +56,10 @@ def _cells(run: Callable[[int], Outcomes]) -> Row:
     return dict(zip(_COLUMNS, cells, strict=True))
 
 
-def _ours(tasks: _Tasks, build: Callable[[int, float], bmq.Annealer], seed: int) -> Outcomes:
+def _ours(tasks: _Tasks, build: Callable[[int, float], bmq.Annealer], seed: int, num_reads: int = 100_000) -> Outcomes:
     """`build` takes a seed and a budget."""
     annealer = build(seed, 10.0)
-    yield _excess(annealer.sample(_GLASS, num_reads=100_000, seed=seed)), annealer.spent
+    yield _total_variation(annealer.sample(_GLASS, num_reads=num_reads, seed=seed)), annealer.spent
     for shape, data, budget in tasks.training:
         annealer = build(seed, budget)
         yield tasks.shortfall(bmq.fit(shape, data, annealer, seed=seed).model, data), annealer.spent
@@ -68,7 +68,12 @@ def _ours(tasks: _Tasks, build: Callable[[int, float], bmq.Annealer], seed: int)
 def _tiled(qpu: bmq.SimulatedQPU, bqm: dimod.BinaryQuadraticModel) -> tuple[ParallelEmbeddingComposite, dict]:
     """Ocean's composite on our own layout, and its options, with our strength of chains."""
     layout = bmq.Annealer(qpu).layout(bqm)
-    embeddings = embeddings_of(list(bqm.variables), layout.labels, layout.lengths)
+    chip = qpu.to_networkx_graph()
+    # Given plain mappings, Ocean would go through the whole chip for each copy, at every job.
+    embeddings = [
+        EmbeddedStructure(chip.subgraph(itertools.chain(*chains.values())).edges, chains)
+        for chains in embeddings_of(list(bqm.variables), layout.labels, layout.lengths)
+    ]
     source = nx.Graph(list(bqm.quadratic))
     options = {"auto_scale": False, "chain_strength": chain_strength(layout, None)}
     return ParallelEmbeddingComposite(qpu, embeddings=embeddings, source=source), options
@@ -84,7 +89,7 @@ def _ocean(tasks: _Tasks, mode: str, seed: int) -> Outcomes:
     beta = annealer.sample(_GLASS, num_reads=100_000, seed=seed).info["device_beta"]
     tiled, options = _tiled(qpu := tasks.device("Advantage2", mode, seed), _GLASS)
     reads = tiled.sample(_GLASS / beta, num_reads=math.ceil(100_000 / tiled.num_embeddings), **options)
-    yield _excess(reads), qpu.billed
+    yield _total_variation(reads), qpu.billed
     for shape, data, _ in tasks.training:
         tiled, options = _tiled(qpu := tasks.device("Advantage2", mode, seed), shape.to_bqm())
         options |= {"num_reads": math.ceil(_ROWS_OF_A_SUBMISSION / tiled.num_embeddings), "answer_mode": "raw"}
@@ -133,7 +138,8 @@ def freeze_out(folder: Path) -> Iterator[Row]:
 
         raw = build(0, 10.0).sample(_GLASS, num_reads=20_000, seed=0).info["fit"]
         error = f"{raw['moment_error']:.3f} (chance: {raw['moment_noise']:.3f})"
-        yield {"Mode": mode, "Raw reads' moment error": error, **_cells(functools.partial(_ours, tasks, build))}
+        cells = _cells(functools.partial(_ours, tasks, build, num_reads=20_000))
+        yield {"Mode": mode, "Raw reads' moment error": error, **cells}
 
 
 def recorded_reads(folder: Path) -> Iterator[Row]:
