@@ -127,9 +127,8 @@ class _Packer:
         self.clique = self._clique() if is_dense else None
         tries = [self.clique]
         patch_size = min(4 * least + 32, everything)
-        for _ in range(
-            0 if self.clique and size > _LARGEST_EASY_CLIQUE else 3 + min(9, 1500 // (self.topology.num_links + 1))
-        ):
+        is_clique_enough = self.clique is not None and size > _LARGEST_EASY_CLIQUE
+        for _ in range(0 if is_clique_enough else 3 + min(9, 1500 // (self.topology.num_links + 1))):
             if self.can_search(patch_size, _EFFORT_TO_BETTER_IT if any(tries) else _EFFORT_TO_FIND_ONE):
                 tries.append(self._embed(grow_patch(self.device, self.free, [centre], patch_size)))
                 if tries[-1] is None:

@@ -24,8 +24,8 @@ from bm_quantum.samplers.exact import exact_method
 DEFAULT_TOLERANCE = 0.02
 # Exact sums share this work, though each row may have what its chains would take.
 _WORK_OF_EXACT_SUMS, _LEAST_WORK_OF_A_ROW = 4e9, 2**18
-# Planning an exact sum takes as long as a row's chains do.
-_WORK_OF_A_PLAN, _FAILED_PLANS_IN_TURN = 1e6, 8
+# Planning an exact sum takes as long as a row's chains do, so a few plans speak for the rest.
+_WORK_OF_A_PLAN, _TELLING_PLANS = 1e6, 8
 _ROWS_BETWEEN_NOTICES = 2**12
 
 
@@ -176,13 +176,16 @@ class _Table:
         return Row(self._model, self._widened(number), self._precision.effort, self.exact_work)
 
     def _exact_among(self, chosen: np.ndarray) -> np.ndarray:
-        """From the fewest unknown units up, until several rows in turn have been too hard."""
+        """All, if the emptiest rows are. Otherwise from the fullest on, until several in turn have been too hard."""
+        fullest_first = chosen[np.argsort(np.count_nonzero(self.rows[chosen] < 0, axis=1), kind="stable")]
+        if all(self._is_exact(number) for number in fullest_first[::-1][:_TELLING_PLANS]):
+            return chosen
         found, failures = [], 0
-        for number in chosen[np.argsort(np.count_nonzero(self.rows[chosen] < 0, axis=1), kind="stable")]:
+        for number in fullest_first:
             failures = 0 if self._is_exact(number) else failures + 1
             if failures == 0:
                 found.append(number)
-            elif failures == _FAILED_PLANS_IN_TURN:
+            elif failures == _TELLING_PLANS:
                 break
         return np.array(found, np.intp)
 
