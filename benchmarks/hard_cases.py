@@ -36,6 +36,7 @@ def zeros_and_ones(folder: Path) -> Iterator[Row]:
             "In the model": f"{softmax(log_masses)[1]:.0%}",
             "In `sample`": f"{reference.nearest(reads, centres).mean():.0%}",
             "Tracked log Z is off by": f"{_tracked_log_z(result, rows) - logsumexp(log_masses):+.2f}",
+            "Its stated error": f"{result.info['log_likelihood_stderr']:.2f}",
             "Training": duration(seconds),
         }
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import bm_quantum as bmq
 from benchmarks import datasets
-from benchmarks.timing import SEEDS, Row, duration, timed
+from benchmarks.timing import SEEDS, Row, duration, timed, with_spread
 from examples.encoders import codes, completion_rates, encoder
 
 Machine = bmq.BoltzmannMachine
@@ -20,42 +20,54 @@ _PUBLISHED = [
     ("MNIST", 20, 150.11),
 ]
 _NADE = {"adult": 13.19, "mushrooms": 9.81, "connect4": 11.99}
-_LONG_RUN_STEPS = 60_000
+_LONG_RUN_STEPS = 80_000
 
 
 def _nll(estimate: bmq.Estimate) -> str:
     return f"{-estimate.value:.3f}" + ("" if estimate.exact else f" ± {estimate.stderr:.2f}")
 
 
-def _restricted_row(folder: Path, name: str, hidden: int, published: float, seed: int = 0, **options: int) -> Row:
-    train, valid, test = datasets.splits(folder, name)
-    result, seconds = timed(
-        bmq.fit, Machine.restricted(train.shape[1], hidden), train, validation=valid, seed=seed, **options
-    )
+def _wide_row(folder: Path, seed: int, steps: int | None = None) -> Row:
+    train, valid, test = datasets.splits(folder, "MNIST")
+    result, seconds = timed(bmq.fit, Machine.restricted(784, 500), train, validation=valid, seed=seed, steps=steps)
     score = bmq.log_likelihood(result.model, test, seed=0, tolerance=0.1, effort=0.5)
-    run = {"Data": name, "Hidden units": f"{hidden}", "Seed": f"{seed}", "Steps": f"{result.info['steps']:,}"}
-    figures = {"Published NLL": f"{published}", "Test NLL": _nll(score), "Training": duration(seconds)}
-    if not score.exact:
-        # Any row's score gives log Z back.
-        log_mass = bmq.log_likelihood(result.model, valid, log_z=bmq.Estimate(0.0, 0.0, True)).value
-        test_log_mass = bmq.log_likelihood(result.model, test, log_z=bmq.Estimate(0.0, 0.0, True)).value
-        tracked, careful = log_mass - result.info["validation_log_likelihood"], test_log_mass - score.value
-        figures["Tracked log Z is off by"] = f"{tracked - careful:+.2f}"
-    return run | figures
+    # With a log Z of 0, a score is the rows' mean log mass.
+    valid_mass, test_mass = (
+        bmq.log_likelihood(result.model, rows, log_z=bmq.Estimate(0.0, 0.0, True)).value for rows in (valid, test)
+    )
+    tracked, careful = valid_mass - result.info["validation_log_likelihood"], test_mass - score.value
+    return {
+        "Seed": f"{seed}",
+        "Steps": f"{result.info['steps']:,}",
+        "Test NLL": _nll(score),
+        "Training": duration(seconds),
+        "Tracked log Z is off by": f"{tracked - careful:+.2f} ± {result.info['log_likelihood_stderr']:.2f}",
+    }
 
 
 def learning(folder: Path) -> Iterator[Row]:
-    for case in _PUBLISHED:
-        yield _restricted_row(folder, *case)
+    for name, hidden, published in _PUBLISHED:
+        train, valid, test = datasets.splits(folder, name)
+        shape = Machine.restricted(train.shape[1], hidden)
+        results, seconds = zip(*(timed(bmq.fit, shape, train, validation=valid, seed=s) for s in SEEDS), strict=True)
+        scores = [-bmq.log_likelihood(result.model, test, method="exact").value for result in results]
+        yield {
+            "Data": name,
+            "Hidden units": f"{hidden}",
+            "Steps": with_spread([result.info["steps"] for result in results], "{:,}"),
+            "Published NLL": f"{published}",
+            "Test NLL": with_spread(scores, "{:.2f}"),
+            "Training": duration(np.median(seconds)),
+        }
 
 
 def wide(folder: Path) -> Iterator[Row]:
     for seed in SEEDS:
-        yield _restricted_row(folder, "MNIST", 500, 86.34, seed)
+        yield _wide_row(folder, seed)
 
 
 def long_run(folder: Path) -> Iterator[Row]:
-    yield _restricted_row(folder, "MNIST", 500, 86.34, steps=_LONG_RUN_STEPS)
+    yield _wide_row(folder, 0, _LONG_RUN_STEPS)
 
 
 def structures(folder: Path) -> Iterator[Row]:

@@ -4,6 +4,7 @@ Identical rows are answered once. Each then takes the first way that meets its t
 mix, or all the care that a whole model gets. A long table may change the way, and never the tolerance.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -178,11 +179,12 @@ class _Table:
     def _exact_among(self, chosen: np.ndarray) -> np.ndarray:
         """All, if the emptiest rows are. Otherwise from the fullest on, until several in turn have been too hard."""
         fullest_first = chosen[np.argsort(np.count_nonzero(self.rows[chosen] < 0, axis=1), kind="stable")]
-        if all(self._is_exact(number) for number in fullest_first[::-1][:_TELLING_PLANS]):
+        is_exact = functools.cache(self._is_exact)
+        if all(map(is_exact, fullest_first[::-1][:_TELLING_PLANS])):
             return chosen
         found, failures = [], 0
         for number in fullest_first:
-            failures = 0 if self._is_exact(number) else failures + 1
+            failures = 0 if is_exact(number) else failures + 1
             if failures == 0:
                 found.append(number)
             elif failures == _TELLING_PLANS:

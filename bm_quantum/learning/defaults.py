@@ -283,9 +283,9 @@ def witness_stride(num_steps: int) -> float:
     return float(np.clip(2.5 / math.sqrt(num_steps), 0.02, 0.5))
 
 
-def witness_multiple(num_steps: int) -> int:
-    """A long run ends with twice as many witnesses."""
-    return 2 if num_steps >= FEWEST_STEPS else 1
+# The last score has this many islands for each component, since only their differences show a heavy tail. From the
+# chains' family tree alone, its 95% interval can miss an exact log Z half of the time.
+ISLANDS_OF_A_FINAL_SCORE = 2
 
 
 # The penalty

@@ -177,7 +177,7 @@ class Plan:
     @cached_property
     def final_scorer(self) -> Scorer:
         """For the figures that the run ends with, which are worth more work."""
-        return self._scorer(self.independent, self.rows, self.validation, self.planned_steps)
+        return self._scorer(self.independent, self.rows, self.validation, self.planned_steps, is_final=True)
 
     def split_scorer(self) -> Scorer:
         """For the end of the tuning round."""
@@ -208,9 +208,11 @@ class Plan:
         interval = defaults.tuning_interval(self.recipe.steps)
         return PenaltyTuner(self.model.graph, self.objective, self.ridge, phase, self.recipe.l2, interval, luck)
 
-    def _scorer(self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int) -> Scorer:
+    def _scorer(
+        self, independent: IndependentUnits, rows: Rows, held_out: Rows | None, steps: int, *, is_final: bool = False
+    ) -> Scorer:
         rng = np.random.default_rng(self._scoring_seed)
-        return Scorer(self.model, independent, rows, held_out, steps, self.recipe, rng)
+        return Scorer(self.model, independent, rows, held_out, steps, self.recipe, rng, is_final=is_final)
 
 
 def free_phase(graph: Graph, source: Source, recipe: Recipe, *, is_open_ended: bool = False) -> FreePhase:

@@ -22,6 +22,7 @@ from bm_quantum.model.machine import BoltzmannMachine
 from bm_quantum.samplers.annealing import pooled
 from bm_quantum.samplers.bridge import bridge
 from bm_quantum.samplers.exact import exact_method
+from bm_quantum.samplers.population import stderr_of_islands
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Scorer:
 
     Args:
         steps: The stretch of training that one score serves, of whose work it takes a share.
+        is_final: Its figures are those that the run ends with, so their error bars must hold.
 
     Attributes:
         baseline: The score of independent units.
@@ -94,8 +96,11 @@ class Scorer:
         steps: int,
         recipe: Recipe,
         rng: np.random.Generator,
+        *,
+        is_final: bool,
     ) -> None:
         self._model, self._steps, self._components = model, steps, recipe.components
+        self._islands_each = defaults.ISLANDS_OF_A_FINAL_SCORE if is_final else 1
         self._most_work = defaults.scoring_work(steps, recipe.step_work)
         self._is_exact = exact_method(model.network, self._most_work, only_log_z=True) is not None
         most_rows = defaults.rows_to_score(model.graph, rows, self._most_work)
@@ -129,14 +134,19 @@ class Scorer:
         run = bridge(
             network,
             np.concatenate([hints, bits.some_blocks(witnesses, num_blocks)]),
-            num_blocks * defaults.witness_multiple(self._steps),
+            num_blocks * self._islands_each,
             rng,
             components=self._components,
             stride=defaults.witness_stride(self._steps),
             most_steps=max(defaults.MOST_STEPS_OF_A_BRIDGE, self._steps // 2),
+            islands_each=self._islands_each,
         )
-        run = pooled(run, rng)
-        return run.states, float(run.log_ratios[0]), run.stderr
+        whole = pooled(run, rng)
+        stderr = whole.stderr
+        if self._islands_each > 1:
+            components = np.repeat(np.arange(self._components), self._islands_each)
+            stderr = max(stderr, stderr_of_islands(run.log_ratios, components))
+        return whole.states, float(whole.log_ratios[0]), stderr
 
 
 class _ScoredRows:

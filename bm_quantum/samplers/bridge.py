@@ -36,6 +36,7 @@ def bridge(
     components: int,
     stride: float,
     most_steps: float = math.inf,
+    islands_each: int = 1,
 ) -> Annealed:
     """Anneal new chains to the network. `pooled` turns them into plain draws and one estimate of log Z.
 
@@ -47,9 +48,11 @@ def bridge(
         num_blocks: How many chains there are in all.
         components: A power of two that divides the number of chains.
         stride, most_steps: As in `follow`.
+        islands_each: How many islands in a row each component starts.
     """
     mixture = fit_mixture(network, np.concatenate([hints, _scouts(network, hints, rng)]), components)
-    return cross(network, mixture, np.arange(components), num_blocks, rng, stride=stride, most_steps=most_steps)
+    islands = np.repeat(np.arange(components), islands_each)
+    return cross(network, mixture, islands, num_blocks, rng, stride=stride, most_steps=most_steps)
 
 
 def cross(

@@ -44,21 +44,13 @@ class Population:
     def of(
         cls, network: Network, states: np.ndarray, log_masses: np.ndarray, strata: np.ndarray, num_sweeps: int
     ) -> Population:
-        # With no weight at all, the others could not show how far one dominant island is from them.
-        shares = softmax(np.maximum(log_masses, log_masses.max() - 15))
+        shares = _shares_of(log_masses)
         own_moments = _moments_of_islands(network, states, len(shares))
         moments = shares @ own_moments
         pulls = (shares / (1 - shares))[:, None] * (own_moments - moments)
         variances = _variance_of_sum(pulls, strata)
-
-        # Estimates of Z are skewed, so the few large ones that set their variance may be missing. Their logs show it.
-        sizes = np.bincount(strata)
-        mean_logs = np.bincount(strata, log_masses) / sizes
-        spreads = np.bincount(strata, (log_masses - mean_logs[strata]) ** 2) / (sizes - 1)
-        skewed = np.minimum(spreads * (1 + spreads / 2) / sizes, 4 * spreads) @ np.bincount(strata, shares) ** 2
         unseen = _UNSEEN_CHAINS / (len(states) * LANES)
-        variance = max(float(_variance_of_sum(shares[:, None], strata)[0]), float(skewed))
-        stderr = math.hypot(math.sqrt(variance), unseen, _rounding_of_energies(network, states))
+        stderr = math.hypot(stderr_of_islands(log_masses, strata), unseen, _rounding_of_energies(network, states))
         return cls(states, log_masses, strata, moments, variances, stderr, num_sweeps)
 
     @property
@@ -113,6 +105,22 @@ class Population:
         """How many independent draws `count` picked ones are worth."""
         noise_of_picking = max(0.0, 1 / count - 1 / self.num_chains)
         return min(count, 1 / (1 / self.effective_size + noise_of_picking))
+
+
+def stderr_of_islands(log_masses: np.ndarray, strata: np.ndarray) -> float:
+    """Of the log of their total mass. `strata` is as in `Population`, sorted, with at least two islands in each."""
+    shares, sizes = _shares_of(log_masses), np.bincount(strata)
+    plain = float(_variance_of_sum(shares[:, None], strata)[0])
+    # Estimates of Z are skewed, so the few large ones that set their variance may be missing. Their logs show it.
+    mean_logs = np.bincount(strata, log_masses) / sizes
+    spreads = np.bincount(strata, (log_masses - mean_logs[strata]) ** 2) / (sizes - 1)
+    skewed = np.minimum(spreads * (1 + spreads / 2) / sizes, 4 * spreads) @ np.bincount(strata, shares) ** 2
+    return math.sqrt(max(plain, float(skewed)))
+
+
+def _shares_of(log_masses: np.ndarray) -> np.ndarray:
+    """With no weight at all, the others could not show how far one dominant island is from them."""
+    return softmax(np.maximum(log_masses, log_masses.max() - 15))
 
 
 def _moments_of_islands(network: Network, states: np.ndarray, num_islands: int) -> np.ndarray:

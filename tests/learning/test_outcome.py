@@ -9,9 +9,11 @@ import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
 
 import bm_quantum as bmq
 from bm_quantum import BoltzmannMachine as Machine
+from bm_quantum.samplers.population import stderr_of_islands
 
 DATA = oracle.draws(oracle.glass(8, scale=0.3), 5000)
 _, CLUSTERED = oracle.clusters(40, 3, 700, noise=0.15)
@@ -86,3 +88,15 @@ def test_a_sampled_fit_doubles_its_length_until_it_converges():
     assert slow.info["steps"] > slow.recipe.steps
     with pytest.warns(bmq.QualityWarning, match="not converged"):
         bmq.fit(Machine.fully_connected(8), DATA, seed=0, num_chains=256, learning_rate=0.001, steps=slow.recipe.steps)
+
+
+def test_the_last_scores_error_bar_allows_for_a_heavy_tail():
+    """Each island is an unbiased estimate of its part of Z = 1, whose log is normal."""
+    rng, components, spread = np.random.default_rng(0), np.repeat(np.arange(32), 2), 1.8
+    parts = np.log(rng.dirichlet(np.full(32, 0.3)))[components] - np.log(2)
+    runs = parts + rng.normal(-(spread**2) / 2, spread, (400, 64))
+    errors = np.abs(logsumexp(runs, axis=1))
+    stderrs = np.array([stderr_of_islands(run, components) for run in runs])
+    of_shares_alone = np.sqrt(np.square(softmax(runs, axis=1)).sum(axis=1) - 1 / 64)
+    assert np.mean(errors < 2 * of_shares_alone) < 0.8 < np.mean(errors < 2 * stderrs)
+    assert np.median(stderrs) < 3 * np.sqrt(np.mean(errors**2))
