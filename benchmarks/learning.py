@@ -20,7 +20,7 @@ _PUBLISHED = [
     ("MNIST", 20, 150.11),
 ]
 _NADE = {"adult": 13.19, "mushrooms": 9.81, "connect4": 11.99}
-_LONG_RUN_STEPS = 80_000
+_LONG_RUN_STEPS = 90_000
 
 
 def _nll(estimate: bmq.Estimate) -> str:
